@@ -1,0 +1,23 @@
+PYTHON ?= python3
+BIN := .venv/bin
+NAME ?= $(basename $(notdir $(wildcard benchmarks/bench_*.py)))
+
+.PHONY: run test bench
+
+run: .venv/installed
+	$(BIN)/dse run f1tenth_sizing
+
+test: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest
+
+bench: .venv/installed
+	@for name in $(NAME:bench_%=%); do $(BIN)/python -m benchmarks.bench_$$name || exit; done
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]" >&2
+	@touch $@
