@@ -1,0 +1,50 @@
+"""Design-space exploration for safety-critical embedded AI. docs/python.md describes this interface."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from dse.analysis.ordering import Ordering as Ordering
+    from dse.api import check as check
+    from dse.api import export as export
+    from dse.api import report as report
+    from dse.api import run as run
+    from dse.api import sensitivity as sensitivity
+    from dse.errors import InputError as InputError
+    from dse.errors import RunError as RunError
+    from dse.problem import Metric as Metric
+    from dse.problem import Problem as Problem
+    from dse.reporting.section import Section as Section
+    from dse.reporting.terminal import show as show
+    from dse.result import Result as Result
+    from dse.result import load as load
+    from dse.stages import Stage as Stage
+    from dse.study.definition import Study as Study
+    from dse.study.loading import load_study as load_study
+    from dse.trial import Trial as Trial
+
+# Imported on first use, so that `dse --help` and the workers load only what they need.
+_EXPORTS = {
+    "analysis.ordering": ["Ordering"],
+    "api": ["check", "export", "report", "run", "sensitivity"],
+    "errors": ["InputError", "RunError"],
+    "problem": ["Metric", "Problem"],
+    "reporting.section": ["Section"],
+    "reporting.terminal": ["show"],
+    "result": ["Result", "load"],
+    "stages": ["Stage"],
+    "study.definition": ["Study"],
+    "study.loading": ["load_study"],
+    "trial": ["Trial"],
+}
+_MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'dse' has no attribute {name!r}")
+    return getattr(import_module(f"dse.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(_MODULES)

@@ -1,0 +1,1 @@
+"""Figures derived from stored trials. Nothing here evaluates a design."""

@@ -1,0 +1,40 @@
+"""The Pareto front."""
+
+from collections.abc import Mapping, Sequence
+
+import moocore
+import numpy as np
+
+from dse.arrays import Floats
+from dse.trial import Trial
+
+
+def signs(objectives: Mapping[str, str]) -> Floats:
+    return np.array([1.0 if sense == "min" else -1.0 for sense in objectives.values()])
+
+
+def costs(trials: Sequence[Trial], objectives: Mapping[str, str]) -> Floats:
+    """[trial, objective], with less being better in every column."""
+    values = np.array([[trial.metrics[name] for name in objectives] for trial in trials]).reshape(-1, len(objectives))
+    return rounded(values * signs(objectives))
+
+
+def rounded(values: Floats) -> Floats:
+    """To 12 significant digits, so that the order in which a cost was summed breaks no tie."""
+    scale = 10.0 ** (11 - np.floor(np.log10(np.abs(values).clip(min=1e-280))))
+    result: Floats = np.round(values * scale) / scale
+    return result
+
+
+def nondominated(points: Floats) -> list[int]:
+    """Row numbers in ascending order of the first column. Equal points are all kept."""
+    if len(points) == 0:
+        return []
+    kept = points[:, 0] == points.min() if points.shape[1] == 1 else moocore.is_nondominated(points, keep_weakly=True)
+    rows = np.flatnonzero(kept)
+    return [int(row) for row in rows[np.lexsort(points[rows].T[::-1])]]
+
+
+def pareto_front(trials: Sequence[Trial], objectives: Mapping[str, str]) -> list[Trial]:
+    feasible = [trial for trial in trials if trial.state == "ok"]
+    return [feasible[row] for row in nondominated(costs(feasible, objectives))]

@@ -1,0 +1,42 @@
+"""Means with 95% intervals."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+
+
+@dataclass(frozen=True)
+class Estimate:
+    mean: float
+    half_width: float | None  # None from a single sample
+
+    @property
+    def sign(self) -> int:
+        """1 or -1 if the whole interval lies on that side of zero, otherwise 0."""
+        return 0 if abs(self.mean) <= (self.half_width or 0) else 1 if self.mean > 0 else -1
+
+    def __str__(self) -> str:
+        return f"{self.mean:.4g} ± {self.half_width:.2g}" if self.half_width else f"{self.mean:.6g}"
+
+
+def estimate(samples: Sequence[float]) -> Estimate:
+    """Student's t interval for the mean."""
+    count = len(samples)
+    if min(samples) == max(samples):
+        return Estimate(samples[0], None if count < 2 else 0.0)
+    mean = math.fsum(samples) / count
+    variance = math.fsum((sample - mean) ** 2 for sample in samples) / (count - 1)
+    return Estimate(mean, t_quantile(count - 1) * math.sqrt(variance / count))
+
+
+def paired_difference(left: Sequence[float], right: Sequence[float]) -> Estimate:
+    """Left minus right, for samples that share their seeds."""
+    return estimate([a - b for a, b in zip(left, right, strict=True)])
+
+
+@cache
+def t_quantile(degrees: int) -> float:
+    from scipy.special import stdtrit
+
+    return float(stdtrit(degrees, 0.975))

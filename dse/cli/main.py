@@ -1,0 +1,120 @@
+"""The commands. Each calls its Python equivalent, prints the answer and sets the exit status."""
+
+import json
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Exit, Option, Typer
+
+import dse
+from dse.cli.options import Cache, Folder, Format, OutFile, OutputFormat, Sets, StudyName, Workers, overrides
+from dse.errors import InputError, RunError
+
+FAILED, BAD_INPUT, NOTHING_FEASIBLE, INTERRUPTED = 1, 2, 3, 130
+
+app = Typer(
+    help="Design-space exploration for safety-critical embedded AI.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+@app.command()
+def run(
+    study: StudyName,
+    out: Annotated[Path | None, Option(help="The result folder. Default: results/NAME.")] = None,
+    cache: Cache = None,
+    strategy: Annotated[str | None, Option(help="Replaces search.strategy.")] = None,
+    budget: Annotated[int | None, Option(help="The most designs to evaluate.")] = None,
+    seed: Annotated[int | None, Option(help="Replaces search.seed.")] = None,
+    workers: Workers = None,
+    sets: Sets = None,
+    format: OutputFormat = Format.TEXT,
+) -> None:
+    """Run or resume a study, and write its report."""
+    try:
+        result = dse.run(
+            study, out, cache=cache, strategy=strategy, budget=budget, seed=seed, workers=workers,
+            overrides=overrides(sets), progress=True,
+        )  # fmt: skip
+    except KeyboardInterrupt:
+        print("Interrupted. Finished work is saved; run the same command to continue.", file=sys.stderr)
+        raise Exit(INTERRUPTED) from None
+    _show(result, format)
+    print(f"\nReport: {os.path.relpath(result.folder / 'report.html')}", file=sys.stderr)
+    raise Exit(0 if result.front else NOTHING_FEASIBLE)
+
+
+@app.command()
+def check(study: StudyName, cache: Cache = None, sets: Sets = None, format: OutputFormat = Format.TEXT) -> None:
+    """Validate a study, size its space and say what a run would do."""
+    from dse.reporting.overview import study_section
+    from dse.reporting.terminal import render_text
+
+    plan = dse.check(study, cache=cache, overrides=overrides(sets))
+    ending = f"The study is valid. A run would evaluate {plan['evaluations']:,} designs into {plan['out']}."
+    _print(format, lambda: plan, lambda: f"{render_text([study_section(plan)])}\n\n{ending}")
+    raise Exit(0 if plan["evaluations"] else NOTHING_FEASIBLE)
+
+
+@app.command()
+def sensitivity(
+    study: StudyName,
+    cache: Cache = None,
+    workers: Workers = None,
+    sets: Sets = None,
+    format: OutputFormat = Format.TEXT,
+) -> None:
+    """Order the parameters by how much they matter."""
+    from dse.reporting.exports import orderings_data
+    from dse.reporting.heuristics import sensitivity_section
+    from dse.reporting.terminal import render_text
+
+    orderings = dse.sensitivity(study, cache=cache, workers=workers, overrides=overrides(sets), progress=True)
+    _print(format, lambda: orderings_data(orderings), lambda: render_text([sensitivity_section(orderings)]))
+
+
+@app.command()
+def show(folder: Folder, format: OutputFormat = Format.TEXT) -> None:
+    """Print a result's front."""
+    _show(dse.load(folder), format)
+
+
+@app.command()
+def export(folder: Folder, format: Annotated[str, Option(help="json or csv.")] = "json", out: OutFile = None) -> None:
+    """Write every trial, to standard output unless --out is given."""
+    text = dse.export(folder, format, out)
+    if out is None:
+        sys.stdout.write(text)
+
+
+@app.command()
+def report(folder: Folder, out: OutFile = None) -> None:
+    """Write the HTML report of a result, finished or not."""
+    print(dse.report(folder, out))
+
+
+def _show(result: "dse.Result", format: Format) -> None:
+    from dse.reporting.exports import summary_data, trial_data
+
+    _print(
+        format, lambda: {**summary_data(result), "front": [*map(trial_data, result.front)]}, lambda: dse.show(result)
+    )
+
+
+def _print(format: Format, data: Callable[[], Any], text: Callable[[], str]) -> None:
+    print(json.dumps(data(), indent=2) if format is Format.JSON else text())
+
+
+def main() -> None:
+    try:
+        app()
+    except (InputError, RunError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        wrong_path = isinstance(error, FileNotFoundError | IsADirectoryError | NotADirectoryError | PermissionError)
+        sys.exit(BAD_INPUT if wrong_path or isinstance(error, InputError) else FAILED)

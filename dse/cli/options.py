@@ -1,0 +1,27 @@
+"""Arguments and options that several commands share."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+StudyName = Annotated[str, Argument(metavar="STUDY", help="A study file, or a shipped study's name.")]
+Folder = Annotated[Path, Argument(metavar="DIR", help="A result folder.")]
+Cache = Annotated[Path | None, Option(help="The folder of stage results. Default: $DSE_CACHE, else the user's cache.")]
+Workers = Annotated[int | None, Option(help="Default: one for each core. 0 evaluates in this process.")]
+Sets = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a key, as in search.seed=3.")]
+OutputFormat = Annotated[Format, Option("--format")]
+OutFile = Annotated[Path | None, Option(help="The file to write.")]
+
+
+def overrides(sets: list[str] | None) -> dict[str, Any]:
+    from dse.study.loading import parse_override
+
+    return dict(map(parse_override, sets or []))

@@ -1,0 +1,1 @@
+"""Running stages: hashing, caching, scheduling and workers."""

@@ -1,0 +1,72 @@
+"""Where a stage runs: the interface, and running in this process."""
+
+import time
+import traceback
+from dataclasses import dataclass
+from typing import Protocol
+
+from dse.errors import InputError
+from dse.execution.codec import encode
+from dse.stages import Call
+
+
+@dataclass(frozen=True)
+class Failure:
+    message: str
+    details: str = ""
+    bad_input: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.message}\n{self.details}".strip()
+
+
+@dataclass(frozen=True)
+class Outcome:
+    result: bytes | Failure
+    seconds: float = 0.0
+
+
+class Executor(Protocol):
+    workers: int
+
+    def start(self, key: str, call: Call) -> None:
+        """Begin a call whose arguments hold no other calls."""
+
+    def wait(self) -> list[tuple[str, Outcome]]:
+        """The calls that have ended. May be empty, so that the caller can show progress."""
+
+    def close(self) -> None: ...
+
+
+def execute(call: Call) -> Outcome:
+    began = time.perf_counter()
+    try:
+        result: bytes | Failure = encode(call.stage.load()(*call.args, **call.kwargs))
+    except InputError as error:
+        result = Failure(str(error), bad_input=True)
+    except (Exception, SystemExit) as error:
+        result = failure_from(error)
+    return Outcome(result, time.perf_counter() - began)
+
+
+def failure_from(error: BaseException) -> Failure:
+    """The message and traceback, without the frame that caught it."""
+    frames = error.__traceback__ and error.__traceback__.tb_next
+    message = f"{type(error).__name__}: {error}".strip().splitlines()[0]
+    return Failure(message, "".join(traceback.format_exception(type(error), error, frames)))
+
+
+class InlineExecutor:
+    """No workers and no timeout, so that a debugger can step into a stage."""
+
+    workers = 1
+
+    def start(self, key: str, call: Call) -> None:
+        self._next = key, call
+
+    def wait(self) -> list[tuple[str, Outcome]]:
+        key, call = self._next
+        return [(key, execute(call))]
+
+    def close(self) -> None:
+        pass

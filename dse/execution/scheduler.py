@@ -1,0 +1,150 @@
+"""Turn a graph of calls into work: look each up in its cache, merge equal ones, and keep the workers busy."""
+
+import heapq
+import itertools
+from collections import defaultdict, deque
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial, reduce
+from operator import getitem
+from typing import Any
+
+from dse.errors import InputError, RunError
+from dse.execution.cache import Cache
+from dse.execution.codec import decode, value_digest
+from dse.execution.executor import Executor, Failure, Outcome, execute
+from dse.stages import Call
+
+Receiver = Callable[[Any], None]
+"""Called once, with a result or a `Failure`."""
+
+
+@dataclass
+class Tally:
+    """What became of the calls to one stage."""
+
+    ran: int = 0
+    left: int = 0
+    seconds: float = 0.0
+
+
+class Scheduler:
+    def __init__(self, executor: Executor, caches: Mapping[str, Cache], on_wait: Callable[[], None] = lambda: None):
+        """`caches` is keyed by `Stage.reuse`. `on_wait` is called before each wait for a worker."""
+        self.executor = executor
+        self.caches = dict(caches)
+        self.on_wait = on_wait
+        self.tallies: defaultdict[str, Tally] = defaultdict(Tally)
+        self._ready: list[tuple[float, int, str]] = []
+        self._jobs: dict[str, tuple[Call, list[Receiver]]] = {}
+        self._failures: dict[str, Failure] = {}
+        self._deliveries: deque[tuple[Receiver, Any]] = deque()
+        self._running = 0
+        self._ticket = itertools.count()
+
+    @property
+    def hungry(self) -> bool:
+        """Whether a worker would otherwise stand idle."""
+        return not self._deliveries and len(self._ready) + self._running < self.executor.workers
+
+    def request(self, tree: Any, receiver: Receiver, priority: float = -1) -> None:
+        """Deliver `tree` with each call in it replaced by its result. Lower priorities run first."""
+        calls: list[Call] = []
+        _replace(tree, calls.append)
+        results: dict[int, Any] = {}
+
+        def collect(index: int, result: Any) -> None:
+            results[index] = result
+            if len(results) == len(calls):
+                ordered = [results[i] for i in range(len(calls))]
+                failure, values = next((r for r in ordered if isinstance(r, Failure)), None), iter(ordered)
+                receiver(failure or _replace(tree, lambda _: next(values)))
+
+        if not calls:
+            receiver(tree)
+        for index, call in enumerate(calls):
+            self.tallies[call.stage.name].left += 1
+            chosen = partial(_select, call, partial(collect, index))
+            self.request((call.args, call.kwargs), partial(self._look_up, call, chosen, priority), priority)
+
+    def compute(self, tree: Any) -> Any:
+        """`request`, waiting for the answer."""
+        answer: list[Any] = []
+        self.request(tree, answer.append)
+        while not answer:
+            self.advance()
+        if isinstance(answer[0], Failure):
+            raise RunError(str(answer[0]))
+        return answer[0]
+
+    def advance(self) -> None:
+        """Deliver what is at hand or, if nothing is, run work until some of it ends."""
+        if not self._deliveries:
+            while self._ready and self._running < self.executor.workers:
+                key = heapq.heappop(self._ready)[2]
+                self.executor.start(key, self._jobs[key][0])
+                self._running += 1
+            self.on_wait()
+            for key, outcome in self.executor.wait():
+                self._running -= 1
+                self._finish(key, outcome)
+        while self._deliveries:
+            receiver, result = self._deliveries.popleft()
+            receiver(result)
+
+    def _look_up(self, call: Call, receiver: Receiver, priority: float, arguments: Any) -> None:
+        stage = call.stage
+        result: Any = arguments
+        if not isinstance(arguments, Failure):
+            key = value_digest([stage.digest, arguments])
+            cache = self.caches.get(stage.reuse)
+            if key in self._jobs:
+                self._jobs[key][1].append(receiver)
+                self.tallies[stage.name].left -= 1
+                return
+            stored = cache.get(key) if cache else None
+            if stored is None and key not in self._failures:
+                self._jobs[key] = Call(stage, *arguments), [receiver]
+                if stage.in_driver:
+                    self._finish(key, execute(self._jobs[key][0]))
+                else:
+                    heapq.heappush(self._ready, (priority, next(self._ticket), key))
+                return
+            result = self._failures[key] if stored is None else decode(stored)
+        self.tallies[stage.name].left -= 1
+        self._deliveries.append((receiver, result))
+
+    def _finish(self, key: str, outcome: Outcome) -> None:
+        call, receivers = self._jobs.pop(key)
+        result = outcome.result
+        if isinstance(result, Failure):
+            if result.bad_input:
+                raise InputError(result.message)
+            self._failures[key] = result
+        else:
+            if cache := self.caches.get(call.stage.reuse):
+                cache.put(key, result)
+            result = decode(result)
+        tally = self.tallies[call.stage.name]
+        tally.ran, tally.left, tally.seconds = tally.ran + 1, tally.left - 1, tally.seconds + outcome.seconds
+        self._deliveries.extend((receiver, result) for receiver in receivers)
+
+
+def _select(call: Call, receiver: Receiver, result: Any) -> None:
+    if not isinstance(result, Failure):
+        try:
+            result = reduce(getitem, call.path, result)
+        except (LookupError, TypeError):
+            result = Failure(f"the result of {call.stage.name} has no part {list(call.path)}")
+    receiver(result)
+
+
+def _replace(tree: Any, change: Callable[[Call], Any]) -> Any:
+    kind = type(tree)
+    if kind is Call:
+        return change(tree)
+    if kind is dict:
+        return {key: _replace(item, change) for key, item in tree.items()}
+    if kind is list or kind is tuple:
+        return kind([_replace(item, change) for item in tree])
+    return tree

@@ -1,0 +1,57 @@
+"""What a problem gives the engine."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+from dse.parameters import Design
+from dse.stages import Call
+
+if TYPE_CHECKING:
+    from dse.analysis.ordering import Ordering
+    from dse.reporting.section import Section
+    from dse.result import Result
+
+Basis: TypeAlias = Literal["measured", "simulated", "modelled"]
+
+Compute: TypeAlias = Callable[[Any], Any]
+"""Takes a call, or lists and dictionaries that hold calls, and returns the same with results in their place."""
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    unit: str = ""
+    basis: Basis | None = None  # None where the user has not said
+    description: str = ""
+
+
+@dataclass(frozen=True)
+class Problem:
+    stages: Callable[[Design, int], Call | Sequence[Call]]
+    """The calls that give a design's metrics for one seed. Each returns a dictionary of numbers, plus any data for
+    the report under "evidence". They run in order, and a missed limit skips the rest."""
+
+    parameters: Mapping[str, Any] = field(default_factory=dict)
+    """As in a study file, whose own entries replace these."""
+
+    merged: bool = False
+    """True if the problem was built from the study, and `parameters` already holds the study's entries."""
+
+    metrics: Sequence[Metric] = ()
+    """If given, objectives and limits are checked against these names before anything runs."""
+
+    known: Callable[[Design], Mapping[str, float]] | None = None
+    """Metrics that cost nothing. Limits on them prune designs."""
+
+    preflight: Sequence[Call] = ()
+    """Run before anything is written. A stage refuses the study by raising `InputError`."""
+
+    sensitivity: Callable[[Compute, Sequence[int]], "Sequence[Ordering]"] | None = None
+    """Orderings of the parameters, given the study's seeds. The heuristics follow the first."""
+
+    report: Callable[["Result", Compute], "Sequence[Section]"] | None = None
+    """The problem's own sections. They are stored with the result, so showing them needs none of its code."""
+
+    identity: Mapping[str, Any] = field(default_factory=dict)
+    """Whatever else decides the results, such as files. A study resumes only while these are unchanged."""

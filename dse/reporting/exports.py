@@ -1,0 +1,77 @@
+"""A result as JSON or CSV."""
+
+import csv
+import io
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from itertools import combinations
+from typing import Any
+
+from dse.analysis.intervals import estimate
+from dse.analysis.ordering import Ordering
+from dse.errors import InputError, suggest
+from dse.result import Result
+from dse.trial import Trial
+
+
+def render_export(result: Result, format: str) -> str:
+    renderers = {"json": _json, "csv": _csv}
+    if format not in renderers:
+        raise InputError(f"unknown format {format!r}; {suggest(format, renderers)}")
+    return renderers[format](result)
+
+
+def trial_data(trial: Trial) -> dict[str, Any]:
+    return {**vars(trial), "half_widths": _half_widths(trial)}
+
+
+def summary_data(result: Result) -> dict[str, Any]:
+    return {
+        "name": result.name,
+        "status": result.status,
+        "objectives": result.objectives,
+        "metrics": {name: asdict(metric) for name, metric in result.metrics.items()},
+    }
+
+
+def orderings_data(orderings: Sequence[Ordering]) -> dict[str, Any]:
+    def data(ordering: Ordering) -> dict[str, Any]:
+        scores = {name: asdict(score) for name, score in ordering.scores.items()}
+        return {**asdict(ordering), "order": ordering.order, "groups": ordering.groups, "scores": scores}
+
+    disagreements = [
+        {"first": first.name, "second": second.name, "above": a, "below": b}
+        for first, second in combinations(orderings, 2)
+        for a, b in first.contradictions(second)
+    ]
+    return {"orderings": [data(ordering) for ordering in orderings], "disagreements": disagreements}
+
+
+def _half_widths(trial: Trial) -> dict[str, float | None]:
+    names = trial.replicates[0].keys() & trial.metrics.keys() if len(trial.replicates) > 1 else set()
+    return {name: estimate(trial.samples(name)).half_width for name in trial.metrics if name in names}
+
+
+def _json(result: Result) -> str:
+    trials, front = [trial_data(trial) for trial in result.trials], [trial.number for trial in result.front]
+    return json.dumps({**summary_data(result), "study": result.notes["study"], "trials": trials, "front": front}) + "\n"
+
+
+def _csv(result: Result) -> str:
+    parameters, metrics, on_front = result.parameters, list(result.metrics), {t.number for t in result.front}
+    noisy = [name for name in metrics if name not in result.known and len(result.notes["study"]["seeds"]) > 1]
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    header = ["number", "state", "on_front", *parameters, *metrics, *(f"{name}_half_width" for name in noisy), "reason"]
+    writer.writerow(map(_inert, header))
+    for trial in result.trials:
+        cells = [trial.number, trial.state, trial.number in on_front, *map(trial.design.get, parameters)]
+        cells += [*map(trial.metrics.get, metrics), *map(_half_widths(trial).get, noisy)]
+        writer.writerow(map(_inert, [*cells, trial.reason.partition("\n")[0]]))
+    return text.getvalue()
+
+
+def _inert(cell: Any) -> Any:
+    """A leading apostrophe keeps a spreadsheet from reading text as a formula."""
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell

@@ -1,0 +1,71 @@
+"""Plotly figures as plain dictionaries."""
+
+import html
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from dse.analysis.intervals import estimate
+from dse.problem import Metric
+from dse.result import Result
+from dse.trial import Trial, describe
+
+# From Okabe and Ito's palette for colour-blind readers.
+BLUE, VERMILION, GREEN, PURPLE, ORANGE, GREY = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#9AA0A6"
+_HEURISTIC_STYLES = [(VERMILION, "diamond"), (GREEN, "square"), (PURPLE, "triangle-up"), (ORANGE, "star")]
+_MAX_BACKGROUND = 3000
+
+
+def literal(text: str) -> str:
+    return html.escape(text, quote=False)
+
+
+def heading(metric: Metric) -> str:
+    notes = ", ".join(note for note in (metric.unit, metric.basis) if note)
+    return f"{metric.name} ({notes})" if notes else metric.name
+
+
+def front_figure(result: Result, x: str | None, y: str, heuristics: Mapping[str, Sequence[Trial]]) -> dict[str, Any]:
+    """`y` against `x`, or against the trial number where `x` is None."""
+    names = [name for name in (x, y) if name]
+    plotted = [trial for trial in result.trials if all(name in trial.metrics for name in names)]
+    on_front = {trial.number for trial in result.front}
+
+    def trace(label: str, trials: Sequence[Trial], colour: str, symbol: str, size: int, **more: Any) -> dict[str, Any]:
+        return {
+            "type": "scatter",
+            "mode": "markers",
+            "name": literal(label),
+            "x": [trial.metrics[x] if x else trial.number for trial in trials],
+            "y": [trial.metrics[y] for trial in trials],
+            "hovertext": [literal(describe(trial.design)) for trial in trials],
+            "marker": {"color": colour, "symbol": symbol, "size": size, "line": {"width": 1.5, "color": colour}},
+            **more,
+        }
+
+    traces = []
+    for label, state, symbol in (("Dominated", "ok", "circle"), ("Breaks a limit", "infeasible", "x-thin")):
+        trials = [trial for trial in plotted if trial.state == state and trial.number not in on_front]
+        every = len(trials) // _MAX_BACKGROUND + 1
+        traces.append(trace(label + f" (1 in {every} shown)" * (every > 1), trials[::every], GREY, symbol, 5))
+    for (label, designs), (colour, symbol) in zip(heuristics.items(), _HEURISTIC_STYLES, strict=False):
+        if x:
+            trials = [trial for trial in designs if trial.state == "ok"]
+            line = {"color": colour, "dash": "dot", "width": 1}
+            mode = "lines+markers" if label == "ladder" else "markers"
+            traces.append(trace(label.capitalize(), trials, colour, f"{symbol}-open", 12, mode=mode, line=line))
+    bars = {}
+    for axis, name in (("error_x", x), ("error_y", y)):
+        widths = [estimate(trial.samples(name)).half_width for trial in result.front] if name else []
+        if any(widths):
+            bars[axis] = {"array": widths, "color": BLUE, "thickness": 1.2}
+    steps = {"mode": "lines+markers", "line": {"shape": "hv", "color": BLUE}} if len(result.objectives) == 2 else {}
+    label = "Front, with 95% intervals" if bars else "Front"
+    traces.append(trace(label, result.front, BLUE, "circle", 8, **bars, **steps))
+
+    def axis_of(name: str) -> dict[str, Any]:
+        values = [trial.metrics[name] for trial in plotted]
+        wide = bool(values) and min(values) > 0 and max(values) > 100 * min(values)
+        return {"title": {"text": literal(heading(result.metrics[name]))}, "type": "log" if wide else "linear"}
+
+    layout = {"xaxis": axis_of(x) if x else {"title": {"text": "trial"}}, "yaxis": axis_of(y)}
+    return {"data": [trace for trace in traces if trace["x"]], "layout": layout}

@@ -1,0 +1,29 @@
+"""report.html: one file that needs no network."""
+
+from dataclasses import replace
+from importlib.resources import files
+
+from jinja2 import Environment, PackageLoader
+
+from dse.analysis.regret import primary_objective
+from dse.reporting.figures import front_figure
+from dse.reporting.heuristics import heuristic_trials, sensitivity_section, verdict_section
+from dse.reporting.overview import front_section, study_section, trials_section
+from dse.reporting.section import Section
+from dse.result import Result
+
+
+def render_report(result: Result) -> str:
+    primary, heuristics = primary_objective(result.objectives, result.known), heuristic_trials(result)
+    across: list[str | None] = [name for name in result.objectives if name != primary]
+    figures = [front_figure(result, x, primary, heuristics) for x in across or [None]]
+    sections = [replace(front_section(result), figures=[figure for figure in figures if figure["data"]])]
+    if heuristics:
+        sections.append(verdict_section(result))
+    if result.orderings:
+        sections.append(sensitivity_section(result.orderings))
+    sections += map(Section.from_json, result.notes.get("sections", []))
+    sections += [trials_section(result), study_section(result.notes["study"])]
+    environment = Environment(loader=PackageLoader("dse.reporting"), autoescape=True, trim_blocks=True)
+    plotly = files("plotly").joinpath("package_data/plotly.min.js").read_text(encoding="utf-8")
+    return environment.get_template("report.html").render(result=result, sections=sections, plotly=plotly)

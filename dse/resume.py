@@ -1,0 +1,37 @@
+"""Decide whether a result folder may take more trials of a study."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from dse.errors import InputError
+from dse.store import Store
+from dse.study.experiment import Experiment
+
+
+def continues(store: Store, experiment: Experiment, folder: Path) -> bool:
+    """True to resume, False to start afresh; raises if the folder holds the results of a different study."""
+    stored = store.notes().get("study")
+    if stored is None:
+        return False
+    changes = list(_differences(stored["identity"], json.loads(json.dumps(experiment.identity())), ""))
+    if store.count("ok") + store.count("infeasible") == 0:  # nothing to lose, and the cause may have been fixed
+        return not changes and store.count("failed") == 0
+    if changes:
+        raise InputError(
+            f"{folder} holds results of a different study: {'; '.join(changes)}. Choose another folder with --out; "
+            "stage results that are still valid will come from the cache"
+        )
+    return True
+
+
+def _differences(before: Any, now: Any, key: str) -> Iterator[str]:
+    if isinstance(before, dict) and isinstance(now, dict):
+        for name in {**before, **now}:
+            yield from _differences(before.get(name), now.get(name), f"{key}.{name}".lstrip("."))
+    elif before != now:
+        if key.startswith("hashes."):
+            yield f"{key.removeprefix('hashes.')} has changed"
+        else:
+            yield f"{key} was {'unset' if before is None else before} and is now {'unset' if now is None else now}"

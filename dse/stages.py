@@ -1,0 +1,61 @@
+"""Stages, and the calls to them that make up a design's evaluation."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pkgutil import resolve_name
+from typing import Any, Literal
+
+from dse.execution.code_digest import function_digest, module_digest
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """A pure function whose results are cached under a hash of its code and arguments. Works as a decorator.
+
+    Calling a stage runs nothing. It returns a `Call`, which may be passed to another stage in place of its result.
+    A `pathlib.Path` argument counts by the content of its file.
+    """
+
+    function: Callable[..., Any] | str
+    """A function, or "module:function" so that only workers import a heavy module."""
+
+    reuse: Literal["always", "study", "never"] = "always"
+    """Results go into the shared cache, into the study's own store, or nowhere."""
+
+    in_driver: bool = False
+    """For work that takes less time than sending it to a worker."""
+
+    label: str = ""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> "Call":
+        return Call(self, args, kwargs)
+
+    @cached_property
+    def name(self) -> str:
+        if isinstance(self.function, str):
+            return self.label or self.function.partition(":")[2]
+        return self.label or getattr(self.function, "__name__", type(self.function).__name__)
+
+    @cached_property
+    def digest(self) -> str:
+        if isinstance(self.function, str):
+            return f"{self.function}@{module_digest(self.function.partition(':')[0])}"
+        return function_digest(self.function)
+
+    def load(self) -> Callable[..., Any]:
+        return resolve_name(self.function) if isinstance(self.function, str) else self.function
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    stage: Stage
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    path: tuple[str | int, ...] = ()
+
+    def __getitem__(self, part: str | int) -> "Call":
+        """One part of the result. A later stage then depends on that part alone."""
+        return Call(self.stage, self.args, self.kwargs, (*self.path, part))
+
+    __iter__ = None  # indexing never ends, so unpacking must fail at once

@@ -1,0 +1,1 @@
+"""What to ask: study files, and how one is bound to its problem."""

@@ -1,0 +1,140 @@
+"""A study bound to its problem and checked against it."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from functools import cached_property, lru_cache
+from typing import Any
+
+from dse.errors import InputError, suggest
+from dse.execution.codec import value_digest
+from dse.execution.executor import failure_from
+from dse.parameters import Design, find_parameter
+from dse.problem import Metric
+from dse.space import DesignKey, Space, design_key
+from dse.stages import Call
+from dse.study.definition import Study
+from dse.study.metrics import MetricError, finite_numbers, missed_limit
+from dse.study.problems import find_problem
+
+MAX_LISTED = 200_000  # a larger space is never walked just to count it
+
+
+class Experiment:
+    def __init__(self, study: Study) -> None:
+        self.study = study
+        self.problem = find_problem(study)
+        self.space = Space({**self.problem.parameters, **({} if self.problem.merged else study.parameters)})
+        self.seeds = derive_seeds(study.search.seed, "search", study.search.replicates)
+        self._known = lru_cache(maxsize=MAX_LISTED)(self._compute_known)
+        for name in study.heuristic.order:
+            find_parameter(name, self.space.parameters, "heuristic.order")
+        declared = {metric.name: metric for metric in self.problem.metrics}
+        for table, names in (("objectives", study.objectives), ("limits", study.limits)):
+            for name in names:
+                if declared and name not in declared:
+                    raise InputError(f"{table}: unknown metric {name!r}; {suggest(name, declared)}")
+        self.metrics = declared or {name: Metric(name) for name in (*study.objectives, *study.limits)}
+
+    def known(self, design: Design) -> dict[str, float]:
+        """Raises `MetricError` if the problem's function fails."""
+        return self._known(design_key(design)) if self.problem.known else {}
+
+    def _compute_known(self, key: DesignKey) -> dict[str, float]:
+        assert self.problem.known
+        with _failing_the_trial():
+            result = self.problem.known(dict(key))
+        return finite_numbers(result)
+
+    def calls(self, design: Design, seed: int) -> list[Call]:
+        with _failing_the_trial():
+            calls = self.problem.stages(dict(design), seed)
+        listed = list(calls) if isinstance(calls, list | tuple) else [calls]
+        if not all(isinstance(call, Call) for call in listed):
+            raise InputError(f"Problem.stages should return calls to stages, but returned {calls!r:.80}")
+        return listed  # type: ignore[return-value]
+
+    def admits(self, design: Design) -> bool:
+        """False if a known metric breaks a limit. A design whose known metrics fail becomes a failed trial."""
+        if not self.study.limits:
+            return True
+        try:
+            return not missed_limit(self.study.limits, self.known(design))
+        except MetricError:
+            return True
+
+    @cached_property
+    def known_names(self) -> list[str]:
+        for step in range(1, 21):
+            design = self.space.from_units([(step * 0.618 * i) % 1 for i in range(1, len(self.space.parameters) + 1)])
+            try:
+                return list(self.known(design))
+            except MetricError as error:
+                reason = error
+        raise InputError(f"known: fails on every design tried: {reason}")
+
+    @cached_property
+    def admissible(self) -> int | None:
+        """How many designs meet the known limits; None if there are too many to count."""
+        if not self.study.limits.keys() & set(self.known_names):
+            return int(self.space.size) if self.space.finite else None
+        return sum(map(self.admits, self.space)) if self.space.size <= MAX_LISTED else None
+
+    def identity(self) -> dict[str, Any]:
+        """All that decides a trial's metrics and state. The strategy and the budget are not part of it."""
+        study = self.study
+        return {
+            "parameters": {name: str(parameter) for name, parameter in self.space.parameters.items()},
+            "parameter order": list(self.space.parameters),
+            "objectives": dict(study.objectives),
+            "limits": {name: limit.model_dump(exclude_none=True) for name, limit in study.limits.items()},
+            "settings": _plain(study.settings),
+            "search": {"replicates": study.search.replicates, "seed": study.search.seed},
+            "hashes": {name: value_digest(value)[:16] for name, value in self.problem.identity.items()},
+        }
+
+    def description(self) -> dict[str, Any]:
+        """What the store keeps of the study, so that a result needs none of its code."""
+        return {
+            "name": self.study.name,
+            "problem": self.study.problem if isinstance(self.study.problem, str) else None,
+            "identity": self.identity(),
+            "objectives": dict(self.study.objectives),
+            "search": _plain(self.study.search.model_dump()),
+            "metrics": [asdict(metric) for metric in self.metrics.values()],
+            "known": self.known_names,
+            "seeds": self.seeds,
+            "space_size": self.space.size if self.space.finite else None,
+            "admissible": self.admissible,
+        }
+
+
+def derive_seeds(seed: int, purpose: str, count: int) -> list[int]:
+    """Every design gets the same seeds, so that a difference between two is not a difference in luck."""
+    digests = (hashlib.sha256(f"{seed} {purpose} {index}".encode()).digest() for index in range(count))
+    return [int.from_bytes(digest[:4], "little") >> 1 for digest in digests]
+
+
+@contextmanager
+def _failing_the_trial() -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        raise MetricError(failure_from(error)) from None
+
+
+def _plain(value: Any) -> Any:
+    """As JSON. Anything that JSON lacks, such as an array, stands as its hash."""
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if value is None or isinstance(value, str | int) or (isinstance(value, float) and abs(value) < float("inf")):
+        return value
+    try:
+        return f"{type(value).__name__} {value_digest(value)[:16]}"
+    except (TypeError, OSError) as error:
+        raise InputError(f"settings: {error}") from None

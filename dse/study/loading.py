@@ -1,0 +1,70 @@
+"""Find a study, read it, and apply overrides."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from dse.errors import InputError, suggest
+from dse.study.definition import Study
+
+SHIPPED = Path(__file__).parents[1] / "studies"
+MAX_FILE_BYTES = 10_000_000
+
+
+def shipped_studies() -> dict[str, Path]:
+    return {file.stem: file for file in sorted([*SHIPPED.glob("*.toml"), *SHIPPED.glob("*/*.toml")])}
+
+
+def load_study(study: Study | str | Path, overrides: Mapping[str, Any] | None = None) -> Study:
+    """`study` is a file, a shipped study's name or a `Study`. `overrides` maps dotted keys to values."""
+    if isinstance(study, Study):
+        keys = {name: getattr(study, name) for name in study.model_fields_set | {"folder"}}
+    else:
+        file = _find(study)
+        keys = {"name": file.stem, **_read(file)}
+        keys["folder"] = file.absolute().parent / str(keys.get("folder", ""))
+    for dotted, value in (overrides or {}).items():
+        keys = _with(keys, dotted.split("."), value, dotted)
+    return Study(**keys)
+
+
+def parse_override(text: str) -> tuple[str, Any]:
+    """`key=value`, where the value is TOML or else a plain string."""
+    key, equals, value = text.partition("=")
+    if not equals or not key.strip():
+        raise InputError(f"--set takes key=value, such as search.replicates=5, but got {text!r}")
+    try:
+        return key.strip(), tomllib.loads(f"value = {value}")["value"]
+    except tomllib.TOMLDecodeError:
+        return key.strip(), value.strip()
+
+
+def _find(study: str | Path) -> Path:
+    if Path(study).is_file():
+        return Path(study)
+    shipped = shipped_studies()
+    if str(study) not in shipped:
+        raise InputError(f"no such file, and no shipped study of that name; {suggest(str(study), shipped)}")
+    return shipped[str(study)]
+
+
+def _read(file: Path) -> dict[str, Any]:
+    if file.stat().st_size > MAX_FILE_BYTES:
+        raise InputError(f"a study file may have at most {MAX_FILE_BYTES:,} bytes")
+    try:
+        return tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise InputError("not UTF-8 text; save it as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"not valid TOML: {error}") from None
+
+
+def _with(table: Any, path: list[str], value: Any, dotted: str) -> Any:
+    if not path:
+        return value
+    if hasattr(table, "model_fields_set"):
+        table = {name: getattr(table, name) for name in table.model_fields_set}
+    if not isinstance(table, Mapping):
+        raise InputError(f"cannot set {dotted}: {table!r} is not a table")
+    return {**table, path[0]: _with(table.get(path[0], {}), path[1:], value, dotted)}

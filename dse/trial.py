@@ -1,0 +1,31 @@
+"""One evaluated design."""
+
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+from dse.parameters import Design
+
+State: TypeAlias = Literal["ok", "infeasible", "failed"]
+
+
+@dataclass(frozen=True)
+class Trial:
+    number: int
+    design: Design
+    state: State
+    metrics: dict[str, float]
+    """Known metrics, and the mean of each other one over the replicates."""
+
+    replicates: list[dict[str, float]] = field(default_factory=list)
+    reason: str = ""
+    """The limit missed or the failure; a traceback follows the first line."""
+
+    def samples(self, metric: str) -> list[float]:
+        """The metric in each replicate, or its one known value."""
+        return [r[metric] for r in self.replicates if metric in r] or [self.metrics[metric]]
+
+
+def describe(design: Design) -> str:
+    return ", ".join(
+        f"{name}={value:.6g}" if isinstance(value, float) else f"{name}={value}" for name, value in design.items()
+    )
