@@ -1,0 +1,106 @@
+"""The closed loop, and the stages that drive it with true, disturbed or estimated state."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from dse.arrays import Floats, Ints
+from dse.errors import InputError
+from dse.evaluators.closed_loop.clearance import least_clearance
+from dse.evaluators.closed_loop.deviation import safety_metrics
+from dse.evaluators.closed_loop.pursuit import pursue
+from dse.evaluators.closed_loop.scenario import STEP_S, Scenario, Timing
+from dse.evaluators.closed_loop.simulator import Simulator, open_simulator
+from dse.evaluators.closed_loop.track import Track, corridor_track
+from dse.evaluators.perception.fast_pass import FastNetworks
+from dse.evaluators.perception.network import Network
+
+_PATH_POINTS = 60  # kept of each trajectory, for the report
+
+Estimator = Callable[[int, Simulator], Floats]
+
+
+def drive_ideal(scenario: Scenario) -> dict[str, Any]:
+    """The run with perfect estimates. Deviation from a crash means nothing, so a crash here refuses the study."""
+    track = corridor_track(scenario.corridor)
+    poses, clearance = _loop(scenario, track, 0, lambda _, simulator: track.truth(simulator.poses()))
+    for car in np.flatnonzero(clearance[-1] <= 0):
+        offset, heading = scenario.starts.pairs[car]
+        raise InputError(
+            f"the ideal car hits a wall after {np.argmax(clearance[:, car] <= 0) * STEP_S:.2f} s from the start at "
+            f"{offset:g} of the width with heading {heading:g} degrees; change settings.starts, settings.corridor, "
+            "settings.controller or settings.duration_s"
+        )
+    return {"positions": poses[..., :2], "paths": _paths(poses, clearance), "walls": track.walls}
+
+
+def drive_biased(scenario: Scenario, ideal: Floats, bias: Sequence[float]) -> dict[str, float]:
+    """The run in which each estimate is off by a constant."""
+    track, error = corridor_track(scenario.corridor), np.array(bias)[:, None]
+    poses, clearance = _loop(scenario, track, 0, lambda _, simulator: track.truth(simulator.poses()) + error)
+    return safety_metrics(poses, ideal, clearance, scenario.controller.speed_m_s)
+
+
+def drive(
+    scenario: Scenario, ideal: Floats, networks: Sequence[Network], timings: Sequence[Timing], seed: int
+) -> dict[str, Any]:
+    """The run in which the networks estimate width, distance and heading from noisy scans."""
+    estimator = _network_estimator(networks, timings, scenario.steps, len(scenario.starts.pairs))
+    poses, clearance = _loop(scenario, corridor_track(scenario.corridor), seed, estimator)
+    metrics = safety_metrics(poses, ideal, clearance, scenario.controller.speed_m_s)
+    return {**metrics, "evidence": {"paths": _paths(poses, clearance), "crashed": clearance[-1] <= 0}}
+
+
+def scan_used(timing: Timing, steps: int) -> Ints:
+    """For each step, the step whose scan gave the newest estimate to have arrived.
+
+    An estimator takes the newest scan at each multiple of its period. The car stands at its start beforehand, so
+    the first scan serves until a later one arrives.
+    """
+    step_ms, slack = STEP_S * 1000, 1e-9
+    sample = np.floor((np.arange(steps) * step_ms - timing.delay_ms) / timing.period_ms + slack).clip(min=0)
+    used: Ints = np.floor(sample * timing.period_ms / step_ms + slack).astype(np.int64)
+    return used
+
+
+def _network_estimator(networks: Sequence[Network], timings: Sequence[Timing], steps: int, cars: int) -> Estimator:
+    fast, count = FastNetworks(networks), len(networks)
+    used = np.column_stack([scan_used(timing, steps) for timing in timings])
+    wanted = np.zeros((steps, count), bool)
+    wanted[used, np.arange(count)] = True
+    scanning = set(used.ravel().tolist())
+    history = np.empty((steps, count, cars))
+    rows, flat = used * count + np.arange(count), history.reshape(-1, cars)
+
+    def estimate(step: int, simulator: Simulator) -> Floats:
+        if step in scanning:
+            fast.estimate(simulator.scans(), wanted[step], history[step])
+        estimates: Floats = flat.take(rows[step], axis=0)
+        return estimates
+
+    return estimate
+
+
+def _loop(scenario: Scenario, track: Track, seed: int, estimate: Estimator) -> tuple[Floats, Floats]:
+    """Poses [step, car, 3] and least clearance so far [step, car], from the start on."""
+    starts = track.starts(scenario.starts)
+    simulator = open_simulator(scenario, track, starts, seed)
+    vehicle, controller = scenario.vehicle, scenario.controller
+    lookahead_m, wheelbase_m, speed_m_s = controller.lookahead_m, vehicle.wheelbase_m, controller.speed_m_s
+    poses = np.empty((scenario.steps + 1, len(starts), 3))
+    poses[0] = starts
+    for step in range(scenario.steps):
+        simulator.step(pursue(estimate(step, simulator), lookahead_m, wheelbase_m), speed_m_s)
+        poses[step + 1] = simulator.poses()
+    if not np.isfinite(poses).all():
+        raise ArithmeticError("the car's state is not finite; an estimate was NaN or infinite")
+    return poses, least_clearance(track.walls, poses, vehicle.length_m, vehicle.width_m)
+
+
+def _paths(poses: Floats, clearance: Floats) -> Floats:
+    """[car, point, (x, y)], each ending at the car's first contact."""
+    last = np.where(clearance[-1] <= 0, np.argmax(clearance <= 0, axis=0), len(poses) - 1)
+    steps = np.linspace(0, last, _PATH_POINTS + 1, axis=1).round().astype(int)
+    paths: Floats = poses[steps, np.arange(len(last))[:, None], :2].astype(np.float32)
+    return paths

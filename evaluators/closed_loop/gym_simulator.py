@@ -1,0 +1,95 @@
+"""The real F1TENTH Gym (branch v1.0.0) behind the simulator interface."""
+
+import warnings
+from functools import partial
+from typing import Any
+
+import numpy as np
+from f1tenth_gym.envs import F110Env
+from f1tenth_gym.envs.base_classes import RaceCar
+from f1tenth_gym.envs.laser_models import ScanSimulator2D
+from f1tenth_gym.envs.track import Raceline
+from f1tenth_gym.envs.track import Track as GymTrack
+from f1tenth_gym.envs.track.track import TrackSpec
+
+from dse.arrays import Floats
+from dse.evaluators.closed_loop.scenario import STEP_S, Scenario
+from dse.evaluators.closed_loop.track import Track
+
+CELL_M = 0.05  # as in the maps that Gym generates
+
+
+class GymSimulator:
+    """One environment for each car, since Gym's agents would see and hit each other.
+
+    Gym keeps its map in a class attribute, so a process can hold one simulator at a time.
+    """
+
+    def __init__(self, scenario: Scenario, track: Track, starts: Floats, seed: int) -> None:
+        seeds = np.random.default_rng(seed).integers(2**31, size=len(starts))
+        # Each environment would repeat the map's distance transform, so they are built on one cell.
+        blank = _gym_track(track, np.zeros((1, 1)), np.zeros(2))
+        self.envs = [_environment(scenario, blank, int(car_seed)) for car_seed in seeds]
+
+        lidar = scenario.lidar
+        scanner = ScanSimulator2D(lidar.beams, lidar.fov_rad, max_range=lidar.range_m)
+        scanner.set_map(_gym_track(track, *_rasterise(track.walls)))
+        scanner.scan = partial(scanner.scan, std_dev=lidar.noise_m)
+        RaceCar.scan_simulator = scanner
+        RaceCar.scan_angles = np.linspace(-lidar.fov_rad / 2, lidar.fov_rad / 2, lidar.beams)
+        RaceCar.cosines, RaceCar.side_distances = np.cos(RaceCar.scan_angles), np.zeros(lidar.beams)
+        for env, start in zip(self.envs, starts, strict=True):
+            env.sim.agent_scans = np.empty((1, lidar.beams))
+            # Gym's own test reads the noisy scan and, when it fires, zeroes the yaw. Contact is judged from geometry.
+            env.sim.agents[0].ttc_thresh = 0.0
+            env.reset(options={"poses": start[None]})
+
+    def poses(self) -> Floats:
+        return np.array([env.sim.agent_poses[0] for env in self.envs])
+
+    def scans(self) -> Floats:
+        return np.array([env.sim.agent_scans[0] for env in self.envs], np.float32)
+
+    def step(self, steer: Floats, speed: float) -> None:
+        for env, angle in zip(self.envs, steer, strict=True):
+            env.step(np.array([[angle, speed]]))
+
+
+def _environment(scenario: Scenario, track: Any, seed: int) -> Any:
+    v = scenario.vehicle
+    params = {
+        "lf": v.front_axle_m, "lr": v.rear_axle_m, "length": v.length_m, "width": v.width_m,
+        "s_min": -v.max_steer_rad, "s_max": v.max_steer_rad, "sv_min": -v.steer_rate_rad_s,
+        "sv_max": v.steer_rate_rad_s, "a_max": v.max_accel_m_s2, "v_switch": v.power_limit_speed_m_s,
+        "v_min": v.min_speed_m_s, "v_max": v.max_speed_m_s,
+    }  # fmt: skip
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Chosen model is KS")
+        return F110Env(
+            {"map": track, "num_agents": 1, "model": "ks", "timestep": STEP_S, "seed": seed, "params": params}
+        )
+
+
+def _rasterise(walls: Floats) -> tuple[Floats, Floats]:
+    """A grid [row from the bottom, column] that is 0 where a wall passes, and its lower left corner."""
+    ends = walls.reshape(-1, 2)
+    # Gym's rays stop between a wall cell's near edge and one cell further, so walls lie mid-cell where they can.
+    origin = ends.min(axis=0) - 4.5 * CELL_M
+    columns, rows = np.ceil((ends.max(axis=0) - origin) / CELL_M).astype(int) + 4
+    grid = np.full((rows, columns), 255.0, np.float32)
+    for wall in walls:
+        points = np.linspace(wall[:2], wall[2:], int(np.hypot(*(wall[2:] - wall[:2])) / CELL_M * 16) + 2)
+        column, row = ((points - origin) / CELL_M).astype(int).T
+        # Rays advance by whole cells and could slip through a diagonal gap, so each turn gets a corner cell.
+        grid[row, column] = grid[row[1:], column[:-1]] = 0
+    grid[-1, -1] = 0  # a ray that leaves the map reads this cell
+    return grid, origin
+
+
+def _gym_track(track: Track, grid: Floats, origin: Floats) -> Any:
+    spec = TrackSpec(
+        name=None, image=None, resolution=CELL_M, origin=(*origin, 0.0), negate=0, occupied_thresh=0.5, free_thresh=0.5
+    )
+    xs, ys = np.linspace(track.centre[0, :2], track.centre[1, :2], 4).T  # only Gym's random reset would use it
+    line = Raceline(xs=xs, ys=ys, velxs=np.ones_like(xs))
+    return GymTrack(spec=spec, occupancy_map=grid, centerline=line, raceline=line)

@@ -1,0 +1,72 @@
+"""LiDAR scans against walls that are line segments."""
+
+import math
+
+import numpy as np
+from numba import njit
+
+from dse.arrays import Floats, Ints
+from dse.evaluators.closed_loop.scenario import Lidar
+
+# Drawing 1,080 normal numbers costs several times a scan, so each scan reads a random window of one pool.
+_NOISE_POOL = 1 << 16
+
+
+class Scanner:
+    """Casts exact rays and adds Gaussian noise."""
+
+    def __init__(self, lidar: Lidar, rng: np.random.Generator) -> None:
+        angles = np.linspace(-lidar.fov_rad / 2, lidar.fov_rad / 2, lidar.beams)
+        self._lidar = lidar
+        self._rays = np.array([np.cos(angles), np.sin(angles)], np.float32)
+        self._noise = rng.standard_normal(_NOISE_POOL + lidar.beams, np.float32) * np.float32(lidar.noise_m)
+        self._rng = rng
+
+    def draw_windows(self, *shape: int) -> Ints:
+        """The noise for as many scans."""
+        return self._rng.integers(_NOISE_POOL, size=shape)
+
+    def scan(self, walls: Floats, poses: Floats, windows: Ints) -> Floats:
+        """Ranges as [pose, beam]. `walls` is [1 or poses, segment, (x0, y0, x1, y1)]; a pose is (x, y, yaw)."""
+        scans = np.empty((len(poses), self._lidar.beams), np.float32)
+        _cast(walls, poses, self._rays, self._lidar.fov_rad, self._lidar.range_m, self._noise, windows, scans)
+        return scans
+
+
+@njit(cache=True, error_model="numpy")
+def _cast(
+    walls: Floats, poses: Floats, rays: Floats, fov: float, reach: float, noise: Floats, windows: Ints, scans: Floats
+) -> None:
+    beams = scans.shape[1]
+    per_rad = (beams - 1) / fov
+    for car in range(len(poses)):
+        scan, segments = scans[car], walls[car % len(walls)]
+        scan[:] = reach
+        x, y, cos, sin = poses[car, 0], poses[car, 1], math.cos(poses[car, 2]), math.sin(poses[car, 2])
+        for s in range(len(segments)):
+            ax, ay, bx, by = segments[s, 0] - x, segments[s, 1] - y, segments[s, 2] - x, segments[s, 3] - y
+            ax, ay, bx, by = ax * cos + ay * sin, ay * cos - ax * sin, bx * cos + by * sin, by * cos - bx * sin
+            area = ax * by - ay * bx
+            if area < 0:  # make a the clockwise end
+                ax, ay, bx, by, area = bx, by, ax, ay, -area
+            if area < 1e-9:  # seen edge on
+                continue
+            first, last = (math.atan2(ay, ax) + fov / 2) * per_rad, (math.atan2(by, bx) + fov / 2) * per_rad
+            if first > last:  # the segment passes behind the car, so it covers both ends of the scan
+                _fill(scan, rays, first, beams - 1.0, area, bx - ax, by - ay)
+                first = 0.0
+            _fill(scan, rays, first, last, area, bx - ax, by - ay)
+        window = noise[windows[car] :]
+        for beam in range(beams):
+            scan[beam] += window[beam]
+
+
+@njit(cache=True, error_model="numpy", fastmath={"nnan", "nsz"})
+def _fill(scan: Floats, rays: Floats, first: float, last: float, area: float, dx: float, dy: float) -> None:
+    """A ray u meets the line through a and b at the range (a x b) / (u x (b - a))."""
+    # The slack keeps a beam that passes exactly through a corner from slipping between two segments.
+    start, stop = max(math.ceil(first - 1e-6), 0), max(min(math.floor(last + 1e-6) + 1, len(scan)), 0)
+    ranges, cos, sin = scan[start:stop], rays[0, start:stop], rays[1, start:stop]
+    p, q = np.float32(dy / area), np.float32(dx / area)
+    for beam in range(len(ranges)):
+        ranges[beam] = min(ranges[beam], abs(np.float32(1) / (cos[beam] * p - sin[beam] * q)))

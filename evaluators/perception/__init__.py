@@ -1,0 +1,1 @@
+"""Networks that estimate the state of the car from a scan."""

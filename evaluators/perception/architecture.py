@@ -1,0 +1,83 @@
+"""The shape of a network and how it is trained, as a study file gives them."""
+
+from dataclasses import dataclass
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
+from dse.errors import InputError
+from dse.schema import Table
+
+MAX_PARAMETERS = 20_000_000
+
+
+class Convolution(Table):
+    """An unpadded 1-D convolution, then max pooling, then ELU."""
+
+    filters: PositiveInt
+    kernel: PositiveInt
+    stride: PositiveInt = 1
+    pool: PositiveInt = 1
+
+
+@dataclass(frozen=True)
+class LayerShape:
+    """A dense layer is a convolution whose kernel spans its whole input."""
+
+    filters: int
+    kernel: int
+    channels: int
+    stride: int = 1
+    pool: int = 1
+
+
+class Architecture(Table):
+    """Convolutions, then hidden dense layers with ELU, then one linear output."""
+
+    conv: tuple[Convolution, ...] = ()
+    hidden: tuple[PositiveInt, ...] = ()
+
+    def shapes(self, beams: int) -> list[LayerShape]:
+        length, channels, shapes = beams, 1, []
+        for index, conv in enumerate(self.conv, 1):
+            shapes.append(LayerShape(conv.filters, conv.kernel, channels, conv.stride, conv.pool))
+            left = ((length - conv.kernel) // conv.stride + 1) // conv.pool
+            if left < 1:
+                raise InputError(f"convolution {index} leaves nothing of its {length} inputs; reduce kernel or pool")
+            length, channels = left, conv.filters
+        for units in (*self.hidden, 1):
+            shapes.append(LayerShape(units, length, channels))
+            length, channels = 1, units
+        return shapes
+
+    def parameters(self, beams: int) -> int:
+        count = sum(s.filters * (s.kernel * s.channels + 1) for s in self.shapes(beams))
+        if count > MAX_PARAMETERS:
+            raise InputError(f"has {count:,} parameters; the limit is {MAX_PARAMETERS:,}")
+        return count
+
+    def memory_kb(self, beams: int) -> float:
+        """Weights and biases as float32, in units of 1,000 bytes."""
+        return self.parameters(beams) * 4 / 1000
+
+
+class Training(Table):
+    steps: PositiveInt = 10_000
+    batch: int = Field(32, ge=1, le=4096)
+    learning_rate: PositiveFloat = 1e-3
+    l2: NonNegativeFloat = 1e-4
+
+
+def _size(convs: list[tuple[int, int, int]], hidden: tuple[int, ...]) -> Architecture:
+    return Architecture(
+        conv=tuple(Convolution(filters=f, kernel=k, stride=k, pool=pool) for f, k, pool in convs), hidden=hidden
+    )
+
+
+# The parameter counts follow Table I of Zhu et al., who do not give layer shapes.
+SIZES = {
+    "a": _size([(1, 4, 2)], (24,)),
+    "b": _size([(4, 4, 1), (8, 2, 1), (16, 2, 2)], (32,)),
+    "c": _size([(8, 6, 1)], (32, 32)),
+    "d": _size([(16, 6, 1), (16, 2, 1)], (60, 32)),
+    "e": _size([(8, 4, 1), (16, 2, 1)], (64, 64, 64)),
+}

@@ -1,0 +1,171 @@
+"""Run several networks on many scans at once.
+
+Activations are stored as [position, channel, car], 16 cars at a time, so every multiply-add is one vector
+instruction whatever the layer's shape. A car's result does not depend on its lane or on the other cars.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import njit, types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from dse.arrays import Floats, Ints, Mask
+from dse.evaluators.perception.network import Network
+
+_LANES = 16
+_BLOCK = 8  # sums held in registers at once; buffers are padded so that a block may run past a layer's end
+
+
+class FastNetworks:
+    def __init__(self, networks: Sequence[Network]) -> None:
+        table, weights, at, rows = [], [], 0, 0
+        for network in networks:
+            length = network["beams"]
+            for layer in network["layers"]:
+                filters, kernel, channels = layer["weight"].shape
+                positions, step = (length - kernel) // layer["stride"] + 1, layer["stride"] * channels
+                packed = np.column_stack([layer["weight"].reshape(filters, -1), layer["bias"]])
+                weights.append(np.pad(packed, ((0, -filters % _BLOCK), (0, 0))).ravel())
+                table.append((at, filters, kernel * channels, positions, step, layer["pool"], layer["elu"]))
+                at += len(weights[-1])
+                rows = max(rows, length * channels + _BLOCK * step, (positions + _BLOCK) * filters)
+                length = positions // layer["pool"]
+        self._weights = np.concatenate(weights, dtype=np.float32)
+        self._layers = np.array(table, np.int64)
+        self._first = np.cumsum([0, *(len(network["layers"]) for network in networks)])
+        self._clips = np.array([network["clip_m"] for network in networks], np.float32)
+        self._buffers = tuple(_aligned(rows * _LANES) for _ in range(3))
+
+    def estimate(self, scans: Floats, wanted: Mask, out: Floats) -> None:
+        """Fill `out[network, car]` from `scans[car, beam]`, for the wanted networks only."""
+        _estimate(self._weights, self._layers, self._first, self._clips, *self._buffers, scans, wanted, out)
+
+
+def _aligned(size: int) -> Floats:
+    buffer = np.zeros(size + _LANES, np.float32)
+    return buffer[-buffer.ctypes.data % 64 // 4 :][:size]
+
+
+@njit(cache=True)
+def _estimate(
+    weights: Floats, layers: Ints, first: Ints, clips: Floats, lanes: Floats, x: Floats, y: Floats,
+    scans: Floats, wanted: Mask, out: Floats,
+) -> None:  # fmt: skip
+    cars, beams = scans.shape
+    for base in range(0, cars, _LANES):
+        used = min(_LANES, cars - base)
+        for start in range(0, beams, 64):  # in tiles that stay in the first-level cache
+            tile = lanes[start * _LANES :]
+            for lane in range(used):
+                ranges = scans[base + lane, start : start + 64]
+                for beam in range(len(ranges)):
+                    tile[np.uint64(beam * _LANES + lane)] = ranges[beam]
+        for network in range(len(clips)):
+            if wanted[network]:
+                clip = clips[network]
+                for i in range(beams * _LANES):
+                    x[i] = min(lanes[i], clip)
+                for layer in range(first[network], first[network + 1]):
+                    _apply(weights, layers[layer], x, y)
+                for lane in range(used):
+                    out[network, base + lane] = x[lane]
+
+
+@njit(cache=True)
+def _apply(weights: Floats, layer: Ints, x: Floats, y: Floats) -> None:
+    """One layer, from `x` back into `x`. Pooling comes before ELU, which is monotone."""
+    at, filters, terms, positions, step, pool, elu = layer
+    if positions == 1:
+        for f in range(0, filters, _BLOCK):
+            _sum_block(weights, at + f * (terms + 1), terms + 1, x, 0, 0, y, f, 1, terms)
+    else:
+        for p in range(0, positions, _BLOCK):
+            for f in range(filters):
+                _sum_block(weights, at + f * (terms + 1), 0, x, p * step, step, y, p * filters + f, filters, terms)
+    width = filters * _LANES
+    if pool > 1:
+        for p in range(positions // pool):
+            for i in range(pool):
+                _keep_larger(y, p * filters, (p * pool + i) * filters, filters, i == 0)
+    if elu:
+        _elu(y, x, positions // pool * width)
+    else:
+        for i in range(positions // pool * width):
+            x[i] = y[i]
+
+
+@njit(cache=True, inline="always")
+def _keep_larger(y: Floats, target: int, source: int, rows: int, replace: bool) -> None:
+    for row in range(rows):
+        _row_maximum(y, target + row, source + row, (source if replace else target) + row)
+
+
+@njit(cache=True, fastmath={"contract", "nnan", "nsz"})
+def _elu(source: Floats, target: Floats, count: int) -> None:
+    """expm1(v) from a Taylor series at v / 16, doubled four times by expm1(2t) = u (u + 2). Error below 1e-6."""
+    f = np.float32
+    for i in range(count):
+        v = source[i]
+        t = max(v, f(-16)) * f(1 / 16)
+        u = t * (f(1) + t * (f(1 / 2) + t * (f(1 / 6) + t * (f(1 / 24) + t * f(1 / 120)))))
+        for _ in range(4):
+            u = u * (u + f(2))
+        target[i] = v if v > 0 else u
+
+
+# LLVM does not keep sums in registers across an outer loop, so the two innermost steps are spelled out in its
+# portable vector type, which it lowers to whatever the processor has.
+_VECTOR = ir.VectorType(ir.FloatType(), _LANES)
+
+
+def _data(context: Any, builder: Any, array_type: Any, array: Any) -> Any:
+    return context.make_array(array_type)(context, builder, array).data
+
+
+def _row(builder: Any, data: Any, row: Any) -> Any:
+    return builder.bitcast(builder.gep(data, [builder.mul(row, row.type(_LANES))]), _VECTOR.as_pointer())
+
+
+@intrinsic
+def _sum_block(
+    _: Any, w: Any, w_at: Any, w_step: Any, x: Any, x_at: Any, x_step: Any, y: Any, y_at: Any, y_step: Any, terms: Any
+) -> Any:
+    """For j < 8, with v = w[w_at + j w_step:]: row y_at + j y_step of y = v[terms] + sum of v[k] * row
+    (x_at + j x_step + k) of x."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        w_data, x_data, y_data = (_data(context, builder, signature.args[i], args[i]) for i in (0, 3, 6))
+
+        def index(operand: int, j: int, k: Any) -> Any:
+            return builder.add(builder.add(args[operand + 1], builder.mul(args[operand + 2], k.type(j))), k)
+
+        def weight(j: int, k: Any) -> Any:
+            value = builder.load(builder.gep(w_data, [index(0, j, k)]))
+            single = builder.insert_element(_VECTOR(None), value, ir.IntType(32)(0))
+            return builder.shuffle_vector(single, single, ir.VectorType(ir.IntType(32), _LANES)(None))
+
+        sums = [cgutils.alloca_once_value(builder, weight(j, args[9])) for j in range(_BLOCK)]
+        with cgutils.for_range(builder, args[9]) as loop:
+            for j, total in enumerate(sums):
+                inputs = builder.load(_row(builder, x_data, index(3, j, loop.index)), align=4)
+                product = builder.fmul(weight(j, loop.index), inputs, flags=["contract"])
+                builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
+        for j, total in enumerate(sums):
+            builder.store(builder.load(total), _row(builder, y_data, index(6, j, args[9].type(0))), align=4)
+
+    n = types.int64
+    return types.void(w, n, n, x, n, n, y, n, n, n), generate
+
+
+@intrinsic
+def _row_maximum(_: Any, y: Any, target: Any, left: Any, right: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        data = _data(context, builder, signature.args[0], args[0])
+        a, b = (builder.load(_row(builder, data, row), align=4) for row in args[2:])
+        builder.store(builder.select(builder.fcmp_ordered(">", a, b), a, b), _row(builder, data, args[1]), align=4)
+
+    return types.void(y, types.int64, types.int64, types.int64), generate

@@ -1,0 +1,1 @@
+"""What can vary: one package for each built-in problem."""

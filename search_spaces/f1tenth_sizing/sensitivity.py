@@ -1,0 +1,53 @@
+"""Which estimate matters most: by the linearised loop, and by disturbing each one in simulation."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from dse.analysis.linearised import singular_value_shifts
+from dse.analysis.ordering import Ordering
+from dse.arrays import Floats
+from dse.evaluators.closed_loop.scenario import COMPONENTS
+from dse.problem import Compute
+from dse.search_spaces.f1tenth_sizing.graph import Graph
+from dse.stages import Stage
+
+_LINEARISE = Stage("dse.evaluators.closed_loop.linearisation:linearise")
+
+
+def orderings(graph: Graph, compute: Compute, seeds: Sequence[int]) -> list[Ordering]:
+    smallest = [[graph.train(c, graph.sizes[c][0], seed)["mse"] for c in COMPONENTS] for seed in seeds]
+    mse, loop = compute([smallest, _LINEARISE(graph.settings.vehicle, graph.settings.controller)])
+    ranges = np.sqrt(mse)  # [seed, component]
+    biased = [
+        [[graph.drive_biased((sign * bias).tolist())["avg_deviation_m"] for sign in (1, -1)] for bias in np.diag(row)]
+        for row in ranges
+    ]
+    scaling = ", ".join(
+        f"{c} {r:.3g} {u}" for c, r, u in zip(COMPONENTS, ranges.mean(0), ("m", "m", "rad"), strict=True)
+    )
+    return [
+        Ordering(
+            "linearised",
+            "modelled",
+            "The change in the closed loop's largest singular value for a relative error in one estimate, with each "
+            f"component scaled by its error range: the held-out RMS error of its smallest network ({scaling}).",
+            _by_component(np.array([singular_value_shifts(**loop, scales=row) for row in ranges])),
+        ),
+        Ordering(
+            "unscaled",
+            "modelled",
+            "The same in metres and radians, which shows how far the ordering depends on units.",
+            _by_component(singular_value_shifts(**loop)[None]),
+        ),
+        Ordering(
+            "measured",
+            "simulated",
+            "The average deviation in metres when one estimate is off by its error range, in either direction.",
+            _by_component(np.mean(compute(biased), axis=2)),
+        ),
+    ]
+
+
+def _by_component(scores: Floats) -> dict[str, list[float]]:
+    return dict(zip(COMPONENTS, scores.T.tolist(), strict=True))
