@@ -17,7 +17,12 @@ class Estimate:
         return 0 if abs(self.mean) <= (self.half_width or 0) else 1 if self.mean > 0 else -1
 
     def __str__(self) -> str:
-        return f"{self.mean:.4g} ± {self.half_width:.2g}" if self.half_width else f"{self.mean:.6g}"
+        if not self.half_width:
+            return f"{self.mean:.6g}"
+        decimals = 1 - math.floor(math.log10(self.half_width))  # two significant digits of the interval
+        if not -6 <= decimals <= 8:
+            return f"{self.mean:.6g} ± {self.half_width:.2g}"
+        return f"{self.mean:.{max(decimals, 0)}f} ± {self.half_width:.{max(decimals, 0)}f}"
 
 
 def estimate(samples: Sequence[float]) -> Estimate:

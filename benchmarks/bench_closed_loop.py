@@ -1,0 +1,99 @@
+"""Microseconds for each car and step, on one core, beside F1TENTH Gym with the same networks in torch."""
+
+import math
+import time
+
+import numpy as np
+import torch
+from scipy.stats import spearmanr
+
+from benchmarks.harness import best_seconds, emit, emit_missing, find_peer, remark
+from benchmarks.sizing_study import SizingStudy
+from dse.evaluators.closed_loop.driving import drive, drive_ideal
+from dse.evaluators.closed_loop.pursuit import pursue
+from dse.evaluators.closed_loop.scenario import COMPONENTS, Scenario, Timing
+from dse.evaluators.closed_loop.simulator import NumbaSimulator, open_simulator
+from dse.evaluators.closed_loop.track import corridor_track
+from dse.evaluators.perception.fast_pass import FastNetworks
+from dse.evaluators.perception.network import Network
+from dse.evaluators.perception.torch_module import torch_module
+
+TIMED = ("aaa", "cca", "ecc")
+RANKED = (*TIMED, "acc", "cac", "cbb", "bcb", "bbc", "caa", "aca", "aac", "baa", "aba", "aab", "dbb")
+TIMINGS = [Timing()] * 3
+
+
+def in_gym(scenario: Scenario) -> Scenario:
+    return scenario.model_copy(update={"simulator": "gym"})
+
+
+def gym_seconds(scenario: Scenario, networks: list[Network], batch: int) -> float:
+    """The loop that a Gym user writes, `batch` cars at a time. Set-up and metrics are not charged."""
+    track = corridor_track(scenario.corridor)
+    envs = open_simulator(in_gym(scenario), track, track.starts(scenario.starts), 0).envs
+    modules = [torch_module(network) for network in networks]
+    lookahead, speed = scenario.controller.lookahead_m, scenario.controller.speed_m_s
+    wheelbase = scenario.vehicle.wheelbase_m
+    began = time.perf_counter()
+    with torch.inference_mode():
+        for first in range(0, len(envs), batch):
+            group = envs[first : first + batch]
+            scans = [env.sim.agent_scans.astype(np.float32) for env in group]
+            for _ in range(scenario.steps):
+                x = torch.from_numpy(np.array(scans))
+                estimates = np.array([module(x).numpy()[:, 0] for module in modules], float)
+                steer = pursue(estimates, lookahead, wheelbase)
+                scans = [e.step(np.array([[s, speed]]))[0]["scans"] for e, s in zip(group, steer, strict=True)]
+    return time.perf_counter() - began
+
+
+def parity(case: str, scenario: Scenario, designs: dict[str, list[Network]]) -> None:
+    track, quiet = corridor_track(scenario.corridor), scenario.lidar.model_copy(update={"noise_m": 0.0})
+    exact, starts = scenario.model_copy(update={"lidar": quiet}), track.starts(scenario.starts)
+    ours, gym = NumbaSimulator(exact, track, starts, 0), open_simulator(in_gym(exact), track, starts, 0)
+    states, gaps = 0.0, []
+    for step in range(scenario.steps):
+        steer = pursue(track.truth(gym.poses()), scenario.controller.lookahead_m, scenario.vehicle.wheelbase_m)
+        for simulator in (ours, gym):
+            simulator.step(steer, scenario.controller.speed_m_s)
+        error = ours.cars.states - [env.sim.agents[0].state for env in gym.envs]
+        states = max(states, np.abs((error + math.pi) % (2 * math.pi) - math.pi).max())
+        if step % 20 == 0:
+            gaps.append(np.abs(ours.scans() - gym.scans()))
+    remark(f"{case}: states differ by at most {states:.1e}; scans by a median of {np.median(gaps):.4f} m")
+
+    scans, worst = ours.scans(), 0.0
+    for networks in designs.values():
+        fast = np.empty((3, len(scans)))
+        FastNetworks(networks).estimate(scans, np.ones(3, bool), fast)
+        reference = [torch_module(network)(torch.from_numpy(scans)[:, None])[:, 0].numpy() for network in networks]
+        worst = max(worst, np.abs(fast - reference).max())
+    remark(f"{case}: the fast pass differs from torch by at most {worst:.1e}")
+
+    deviations = []
+    for variant in (scenario, in_gym(scenario)):
+        ideal = drive_ideal(variant)["positions"]
+        deviations.append([drive(variant, ideal, nets, TIMINGS, 0)["avg_deviation_m"] for nets in designs.values()])
+    remark(f"{case}: over {len(designs)} designs the deviations have Spearman's rho {spearmanr(*deviations)[0]:.3f}")
+
+
+def measure(case: str, study: SizingStudy) -> None:
+    trained, scenario = study.networks(1, "network"), study.graph.scenario
+    designs = {code: [trained[pair][0] for pair in zip(COMPONENTS, code, strict=True)] for code in RANKED}
+    ideal, cars = drive_ideal(scenario)["positions"], len(scenario.starts.pairs)
+    to_us = 1e6 / (cars * scenario.steps)
+    gym_seconds(scenario.model_copy(update={"duration_s": 0.1}), designs["aaa"], 1)  # compiles Gym's kernels
+    for code in TIMED:
+        ours = best_seconds(lambda code=code: drive(scenario, ideal, designs[code], TIMINGS, 0), 3) * to_us
+        for peer, batch in (("gym+torch", 1), ("gym+batched-torch", cars)):
+            theirs = min(gym_seconds(scenario, designs[code], batch) for _ in range(3)) * to_us
+            emit(f"{case} {code}", peer, ours, theirs, "us")
+    parity(case, scenario, designs)
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)
+    if find_peer("f1tenth_gym", "F1TENTH_GYM_PATH"):
+        measure("corridor", SizingStudy())
+    else:
+        emit_missing("corridor", "gym+torch", "install F1TENTH Gym, or set F1TENTH_GYM_PATH")

@@ -1,0 +1,33 @@
+"""The shipped sizing study's stages, by way of the shared cache."""
+
+import os
+from typing import Any
+
+from dse.driver import open_driver
+from dse.schema import parse
+from dse.search_spaces.f1tenth_sizing.graph import Graph
+from dse.search_spaces.f1tenth_sizing.settings import Settings, candidate_sizes
+from dse.study.experiment import Experiment
+from dse.study.loading import load_study
+
+
+class SizingStudy:
+    def __init__(self, overrides: dict[str, Any] | None = None) -> None:
+        study = load_study("f1tenth_sizing", overrides)
+        settings = parse(Settings, study.settings)
+        self.experiment = Experiment(study)
+        self.graph = Graph(settings, candidate_sizes(settings, study.parameters))
+
+    def compute(self, calls: Any) -> Any:
+        with open_driver(self.experiment, os.cpu_count() or 1, None, None) as driver:
+            return driver.scheduler.compute(calls)
+
+    def networks(self, seeds: int, part: str) -> dict[tuple[str, str], list[Any]]:
+        """One part of each training's result, by component and size, for the study's first seeds."""
+        return self.compute(
+            {
+                (component, size): [self.graph.train(component, size, s)[part] for s in self.experiment.seeds[:seeds]]
+                for component, sizes in self.graph.sizes.items()
+                for size in sizes
+            }
+        )

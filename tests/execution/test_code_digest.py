@@ -1,0 +1,74 @@
+import importlib
+
+import pytest
+from support import write
+
+from dse.execution.code_digest import function_digest, module_digest
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["import kit.helper", "from . import helper", "from .helper import K", "def f():\n    from kit import helper"],
+)
+def test_a_module_covers_its_helpers_and_nothing_else(tmp_path, monkeypatch, line):
+    for name, text in {"__init__": "", "main": line, "helper": "import deep", "other": ""}.items():
+        write(f"kit/{name}.py", text)
+    write("deep.py", "K = 1")
+    monkeypatch.syspath_prepend(tmp_path)
+    importlib.invalidate_caches()
+    before = module_digest("kit.main")
+    write("kit/other.py", "changed = True")
+    assert module_digest("kit.main") == before
+    write("deep.py", "K = 2")
+    assert module_digest("kit.main") != before
+
+
+NOTEBOOK = """
+import numpy as np
+GAINS = {"k": 2}
+TABLE = np.arange(3)
+calls, counts = [], {}
+class Plant:
+    mass = 4
+    def force(self, a): return self.mass * a
+plant = Plant()
+def helper(x, power=5): return x**power + 6
+def evaluate(x):
+    calls.append(x)
+    counts[x] = 1
+    return [helper(x) * GAINS["k"] + TABLE[i] + plant.force(x) for i in range(2)]
+"""
+
+
+def define(source):
+    cell = {"__name__": "__main__"}
+    exec(source, cell)
+    return cell["evaluate"]
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ('"k": 2', '"k": 3'),
+        ("arange(3)", "arange(4)"),
+        ("= 4", "= 5"),
+        ("mass * a", "mass + a"),
+        ("=5", "=7"),
+        ("+ 6", "+ 8"),
+    ],
+)
+def test_a_live_function_covers_what_it_reads(before, after):
+    assert function_digest(define(NOTEBOOK)) != function_digest(define(NOTEBOOK.replace(before, after)))
+
+
+def test_comments_and_a_functions_own_log_do_not_count():
+    used = define("# a comment\n" + NOTEBOOK)
+    used(1)
+    assert function_digest(used) == function_digest(define(NOTEBOOK))
+
+
+def test_closures_count_by_value():
+    def scaled(factor):
+        return lambda x: x * factor
+
+    assert function_digest(scaled(1)) == function_digest(scaled(1)) != function_digest(scaled(2))
