@@ -1,5 +1,6 @@
 """What a strategy is given, and what it must do."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -13,6 +14,12 @@ from dse.trial import Trial
 class Context:
     experiment: Experiment
     seed: int
+    starts: Sequence[Design] = ()
+    """Designs to try first: the user's own, then rungs of the ladder."""
+
+    order: Sequence[str] = ()
+    """The parameters, most sensitive first, if the search is seeded."""
+
     taken: set[DesignKey] = field(default_factory=set)
     """Every design proposed so far, in this run or an earlier one. The driver keeps it up to date."""
 

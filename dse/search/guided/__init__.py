@@ -1,0 +1,1 @@
+"""The guided strategy: Gaussian processes, and the expected gain in hypervolume."""

@@ -1,0 +1,44 @@
+"""Run several strategies side by side at one budget, sharing their evaluations."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from dse.heuristics.ladder import starting_rungs
+from dse.parameters import Design
+from dse.search.registry import UNSEEDED, create_strategy
+from dse.search.strategy import Context
+from dse.space import design_key
+from dse.study.experiment import Experiment
+from dse.trial import Trial
+
+
+def race(
+    experiment: Experiment,
+    evaluate: Callable[[Sequence[Design]], list[Trial]],
+    strategies: Sequence[str],
+    seeds: int,
+    budget: int,
+    order: Sequence[str],
+) -> list[dict[str, Any]]:
+    """Each strategy's designs for each seed, with and without the ordering. Every run is serial, and the workers
+    are kept busy by advancing all runs together."""
+    entries, runners = [], []
+    for name in strategies:
+        for seeded in (True, False)[name in UNSEEDED or not order :]:
+            runs: list[list[Design]] = [[] for _ in range(seeds)]
+            entries.append({"strategy": name, "seeded": seeded, "runs": runs})
+            used = order if seeded else []
+            for index, run in enumerate(runs):
+                context = Context(
+                    experiment, experiment.study.search.seed + index, starting_rungs(experiment, used), used
+                )
+                runners.append((create_strategy(name, context), context, run))
+    for number in range(budget):
+        asked = [(runner, design) for runner in runners if (design := runner[0].ask())]
+        for ((strategy, context, run), design), trial in zip(asked, evaluate([d for _, d in asked]), strict=True):
+            context.taken.add(design_key(design))
+            run.append(design)
+            strategy.tell(replace(trial, number=number))
+        runners = [runner for runner, _ in asked]
+    return entries
