@@ -4,6 +4,7 @@ import os
 from typing import Any
 
 from dse.driver import open_driver
+from dse.execution.cache import FolderCache
 from dse.schema import parse
 from dse.search_spaces.f1tenth_sizing.graph import Graph
 from dse.search_spaces.f1tenth_sizing.settings import Settings, candidate_sizes
@@ -19,7 +20,7 @@ class SizingStudy:
         self.graph = Graph(settings, candidate_sizes(settings, study.parameters))
 
     def compute(self, calls: Any) -> Any:
-        with open_driver(self.experiment, os.cpu_count() or 1, None, None) as driver:
+        with open_driver(self.experiment, os.cpu_count() or 1, FolderCache(), None) as driver:
             return driver.scheduler.compute(calls)
 
     def networks(self, seeds: int, part: str) -> dict[tuple[str, str], list[Any]]:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from dse.analysis.ordering import Ordering as Ordering
     from dse.api import check as check
+    from dse.api import compare as compare
     from dse.api import export as export
     from dse.api import report as report
     from dse.api import run as run
@@ -20,13 +21,15 @@ if TYPE_CHECKING:
     from dse.result import load as load
     from dse.stages import Stage as Stage
     from dse.study.definition import Study as Study
+    from dse.study.examples import examples as examples
+    from dse.study.examples import init as init
     from dse.study.loading import load_study as load_study
     from dse.trial import Trial as Trial
 
 # Imported on first use, so that `dse --help` and the workers load only what they need.
 _EXPORTS = {
     "analysis.ordering": ["Ordering"],
-    "api": ["check", "export", "report", "run", "sensitivity"],
+    "api": ["check", "compare", "export", "report", "run", "sensitivity"],
     "errors": ["InputError", "RunError"],
     "problem": ["Metric", "Problem"],
     "reporting.section": ["Section"],
@@ -34,6 +37,7 @@ _EXPORTS = {
     "result": ["Result", "load"],
     "stages": ["Stage"],
     "study.definition": ["Study"],
+    "study.examples": ["examples", "init"],
     "study.loading": ["load_study"],
     "trial": ["Trial"],
 }

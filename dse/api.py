@@ -1,22 +1,29 @@
 """The Python form of each command."""
 
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, chdir, contextmanager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from dse.analysis.comparison import Comparison, compare_stored
 from dse.analysis.ordering import Ordering
 from dse.driver import Driver, open_driver
-from dse.errors import InputError
+from dse.errors import InputError, suggest
+from dse.execution.cache import FolderCache
+from dse.heuristics.planning import find_orderings
+from dse.pool import Pool
 from dse.progress import Watcher
 from dse.reporting.exports import render_export
 from dse.result import Result, load
-from dse.running import find_orderings, run_study
-from dse.search.registry import choose_strategy
+from dse.running import compare_study, run_study
+from dse.search.registry import STRATEGIES, choose_strategy
+from dse.search.stopping import StopRules
+from dse.store import COMPARISON
 from dse.study.definition import Study
 from dse.study.experiment import Experiment
-from dse.study.loading import load_study
+from dse.study.loading import load_study, stored_study
 
 StudyLike: TypeAlias = Study | str | Path
 ResultLike: TypeAlias = Result | str | Path
@@ -41,12 +48,45 @@ def run(
     """
     search = {"search.strategy": strategy, "search.budget": budget, "search.seed": seed}
     overrides = {**(overrides or {}), **{key: value for key, value in search.items() if value is not None}}
+    here = Path.cwd()
     with _driver(study, overrides, workers, cache, progress) as driver:
-        folder = Path(out or driver.experiment.study.default_out)
+        folder = here / (out or driver.experiment.study.default_out)
         run_study(driver, folder)
-    result = load(folder)
+    result = replace(load(folder), study=driver.experiment.study)
     report(result)
     return result
+
+
+def compare(
+    result: ResultLike,
+    *,
+    strategies: Sequence[str] = (),
+    seeds: int = 3,
+    budget: int | None = None,
+    study: StudyLike | None = None,
+    cache: str | Path | None = None,
+    workers: int | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    progress: bool | Watcher = False,
+) -> Comparison:
+    """Judge the heuristics against the search, evaluating their missing designs, and update the report.
+
+    `strategies` also races those, `seeds` times each. `budget` (default: the study's) caps each of them and each
+    heuristic that needs results to go on. `study` is needed only if the result cannot say where its code is.
+    """
+    opened = load(result)
+    names = [name.strip() for name in (strategies.split(",") if isinstance(strategies, str) else strategies)]
+    for name in names:
+        if name not in STRATEGIES:
+            raise InputError(f"unknown strategy {name!r}; {suggest(name, STRATEGIES)}")
+    if seeds < 1 or (budget is not None and budget < 1):
+        raise InputError("seeds and budget should be at least 1")
+    study = study or opened.study or stored_study(opened.notes["source"], opened.folder)
+    with _driver(study, overrides, workers, cache, progress) as driver:
+        compare_study(driver, opened.folder, list(dict.fromkeys(names)), seeds, budget)
+    updated = load(opened.folder)
+    report(updated)
+    return compare_stored(updated)
 
 
 def check(
@@ -58,7 +98,7 @@ def check(
         budget, admissible = experiment.study.search.budget, experiment.admissible
         return {
             **experiment.description(),
-            "strategy": choose_strategy(experiment),
+            "strategy": choose_strategy(experiment, experiment.study.search.strategy),
             "evaluations": budget if admissible is None else min(budget, admissible),
             "out": str(experiment.study.default_out),
         }
@@ -72,9 +112,15 @@ def sensitivity(
     overrides: Mapping[str, Any] | None = None,
     progress: bool | Watcher = False,
 ) -> list[Ordering]:
-    """The study's orderings of its parameters. The heuristics follow the first."""
+    """The study's orderings of its parameters. The heuristics follow the first.
+
+    Unless the problem measures its own, this evaluates about two designs for each parameter.
+    """
     with _driver(study, overrides, workers, cache, progress) as driver:
-        return find_orderings(driver)
+        pool = Pool(driver, None, COMPARISON, driver.experiment.seeds)
+        orderings = find_orderings(driver, pool.evaluate)
+        StopRules(driver.experiment.study, list(pool.trials.values())).require_a_success()
+        return orderings
 
 
 def export(result: ResultLike, format: str = "json", out: str | Path | None = None) -> str:
@@ -103,16 +149,20 @@ def _driver(
     cache: str | Path | None,
     progress: bool | Watcher,
 ) -> Iterator[Driver]:
+    """The user's code runs in the study's folder, so that its relative paths mean what the study's do."""
     if workers is None:
         workers = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     if workers < 0:
         raise InputError(f"workers should be 0 or more, but is {workers}")
-    try:
-        experiment = Experiment(load_study(study, overrides))
-    except InputError as error:
-        raise error if isinstance(study, Study) else InputError(f"{study}: {error}") from None
-    with _watching(progress) as watcher, open_driver(experiment, workers, cache, watcher) as driver:
-        yield driver
+    shared = FolderCache(cache)
+    with ExitStack() as stack:
+        try:
+            loaded = load_study(study, overrides)
+            stack.enter_context(chdir(loaded.folder))
+            experiment = Experiment(loaded)
+        except InputError as error:
+            raise error if isinstance(study, Study) else InputError(f"{study}: {error}") from None
+        yield stack.enter_context(open_driver(experiment, workers, shared, stack.enter_context(_watching(progress))))
 
 
 def _watching(progress: bool | Watcher) -> AbstractContextManager[Watcher | None]:

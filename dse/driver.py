@@ -1,33 +1,35 @@
-"""The loop that asks a strategy for designs, evaluates them and records them."""
+"""The loops that hand designs to the scheduler, keep the store up to date and report progress."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from pathlib import Path
 from typing import Any
 
-from dse.errors import RunError
 from dse.execution.cache import FolderCache
-from dse.execution.evaluation import Evaluation
-from dse.execution.executor import Executor, InlineExecutor
+from dse.execution.codec import value_digest
+from dse.execution.evaluation import Evaluation, Finished
+from dse.execution.executor import InlineExecutor
 from dse.execution.ray_executor import RayExecutor
 from dse.execution.scheduler import Scheduler
+from dse.parameters import Design
 from dse.progress import Progress, Watcher, remaining_seconds
+from dse.search.stopping import StopRules
 from dse.search.strategy import Context, Strategy
 from dse.space import design_key
-from dse.store import Store
+from dse.store import SEARCH, Store
 from dse.study.experiment import Experiment
 from dse.trial import Trial
 
-_LOOKAHEAD = 64  # designs in flight for a strategy that ignores results, so that shared stages are seen early
-_HOPELESS = 12  # this many first trials failing alike stop the run
+_LOOKAHEAD = 64  # designs in flight where no result is waited for, so that shared stages are seen early
 _REFRESH_S = 0.1
 
 
 class Driver:
-    def __init__(self, experiment: Experiment, executor: Executor, cache: FolderCache, watcher: Watcher | None):
+    def __init__(self, experiment: Experiment, cache: FolderCache, watcher: Watcher | None) -> None:
         self.experiment = experiment
-        self.scheduler = Scheduler(executor, {"always": cache}, self._before_wait)
+        study = experiment.study
+        inputs = value_digest([study.folder / name for name in study.inputs])
+        self.scheduler = Scheduler(InlineExecutor(), {"always": cache}, inputs, self._before_wait)
         self._store: Store | None = None
         self._watcher = watcher
         self._shown_at = 0.0
@@ -41,85 +43,83 @@ class Driver:
         self.scheduler.tallies.clear()
 
     def search(self, store: Store, strategy: Strategy, context: Context) -> str:
-        """Run until the budget is spent or the strategy has nothing left, and say which."""
-        experiment, scheduler = self.experiment, self.scheduler
+        """Run until the budget is spent, a stop rule fires or the strategy has nothing left, and say which."""
+        experiment, taken = self.experiment, context.taken
         budget = experiment.study.search.budget
-        history, pending = store.trials("search"), store.pending()
-        context.taken.update(map(design_key, [*(trial.design for trial in history), *pending.values()]))
+        history, pending = store.trials(), store.pending()
+        taken.update(map(design_key, [*(trial.design for trial in history), *pending.values()]))
         for trial in history:
             strategy.tell(trial)
+        rules = StopRules(experiment.study, history)
         self.begin("Designs", max(min(budget, experiment.admissible or budget), len(history)), len(history))
         waiting = [(number, design) for number, design in pending.items() if number < budget][::-1]
-        succeeded = any(trial.state != "failed" for trial in history)
-        failures: list[Trial] = []
+        lookahead = 0 if strategy.adaptive or rules.optional else _LOOKAHEAD
 
         def finished(trial: Trial, evidence: list[Any]) -> None:
-            nonlocal succeeded
-            store.record("search", trial, evidence)
+            store.record(SEARCH, trial, evidence)
+            rules.tell(trial)
             strategy.tell(trial)
+
+        def propose() -> tuple[int, Design] | None:
+            if waiting:
+                return waiting.pop()
+            design = strategy.ask() if len(taken) < budget and not rules.reason() else None
+            if design is None:
+                return None
+            store.propose(len(taken), design)
+            taken.add(design_key(design))
+            return len(taken) - 1, design
+
+        self._work(propose, lookahead, experiment.seeds, finished)
+        rules.require_a_success()
+        if len(taken) == experiment.admissible and not store.pending():
+            return "every design was evaluated"
+        return "the budget is spent" if len(taken) >= budget else rules.reason() or "no further design was found"
+
+    def evaluate(self, designs: Mapping[int, Design], seeds: Sequence[int], finished: Finished) -> None:
+        """Designs by number, as part of the current phase."""
+        self._total = max(self._total, self._done + len(designs))
+        items = iter(designs.items())
+        self._work(lambda: next(items, None), _LOOKAHEAD, seeds, finished)
+
+    def _work(
+        self, propose: Callable[[], tuple[int, Design] | None], lookahead: int, seeds: Sequence[int], finished: Finished
+    ) -> None:
+        def count(trial: Trial, evidence: list[Any]) -> None:
             self._active, self._done = self._active - 1, self._done + 1
-            succeeded = succeeded or trial.state != "failed"
-            if not succeeded:
-                failures.append(trial)
-                if len(failures) >= _HOPELESS and len({_cause(failure) for failure in failures}) == 1:
-                    raise _all_failed(failures)
+            finished(trial, evidence)
 
         while True:
-            while scheduler.hungry or (not strategy.adaptive and self._active < _LOOKAHEAD):
-                if waiting:
-                    number, design = waiting.pop()
-                else:
-                    number, proposal = len(context.taken), strategy.ask() if len(context.taken) < budget else None
-                    if proposal is None:
-                        break
-                    design = proposal
-                    context.taken.add(design_key(design))
-                    store.propose(number, design)
+            while (self.scheduler.hungry or self._active < lookahead) and (proposal := propose()):
                 self._active, self._started = self._active + 1, self._started + 1
-                Evaluation(experiment, scheduler, number, design, experiment.seeds, finished)
+                Evaluation(self.experiment, self.scheduler, *proposal, seeds, count)
             if not self._active:
-                break
-            scheduler.advance()
-            self._show()
-        self._show(force=True)
-        if failures and not succeeded:
-            raise _all_failed(failures)
-        if len(context.taken) == experiment.admissible:
-            return "every design was evaluated"
-        return "the budget is spent" if len(context.taken) >= budget else "the strategy found no further design"
+                return
+            self.scheduler.advance()
+            self._tick()
 
     def _before_wait(self) -> None:
         if self._store:
             self._store.commit()
-        self._show()
+        self._tick()
 
-    def _show(self, force: bool = False) -> None:
-        if self._watcher and (force or time.monotonic() > self._shown_at + _REFRESH_S):
+    def _tick(self) -> None:
+        if time.monotonic() > self._shown_at + _REFRESH_S:
             self._shown_at = time.monotonic()
-            stages, unstarted = self.scheduler.tallies, max(self._total - self._done - self._active, 0)
-            remaining = remaining_seconds(stages, self.scheduler.executor.workers, self._started, unstarted)
-            self._watcher(Progress(self._phase, self._done, self._total, remaining, stages))
+            if self._store:  # stages that run in the driver never wait
+                self._store.commit()
+            if self._watcher:
+                stages, unstarted = self.scheduler.tallies, max(self._total - self._done - self._active, 0)
+                remaining = remaining_seconds(stages, self.scheduler.executor.workers, self._started, unstarted)
+                self._watcher(Progress(self._phase, self._done, self._total, remaining, stages))
 
 
 @contextmanager
-def open_driver(
-    experiment: Experiment, workers: int, cache: str | Path | None, watcher: Watcher | None
-) -> Iterator[Driver]:
+def open_driver(experiment: Experiment, workers: int, cache: FolderCache, watcher: Watcher | None) -> Iterator[Driver]:
     """Runs the problem's preflight in this process first, so that a refusal does not wait for Ray."""
-    driver = Driver(experiment, InlineExecutor(), FolderCache(cache), watcher)
+    driver = Driver(experiment, cache, watcher)
     driver.scheduler.compute(list(experiment.problem.preflight))
     if workers:
         driver.scheduler.executor = RayExecutor(workers, experiment.study.search.timeout_s)
     with closing(driver.scheduler.executor):
         yield driver
-
-
-def _cause(trial: Trial) -> tuple[str, ...]:
-    """The kind of error and the lines it came through, without the values that its message may hold."""
-    message, *details = trial.reason.splitlines()
-    return message.partition(":")[0], *(line for line in details if line.startswith('  File "'))
-
-
-def _all_failed(failures: list[Trial]) -> RunError:
-    first = min(failures, key=lambda trial: trial.number)
-    return RunError(f"all {len(failures)} trials so far failed. Trial {first.number}, {first.design}:\n{first.reason}")

@@ -44,11 +44,20 @@ class Problem:
     known: Callable[[Design], Mapping[str, float]] | None = None
     """Metrics that cost nothing. Limits on them prune designs."""
 
+    designs: Sequence[Design] = ()
+    """If given, the only designs that exist."""
+
+    repeatable: bool = True
+    """False if only the study's own seeds can be evaluated, as with recorded results."""
+
     preflight: Sequence[Call] = ()
     """Run before anything is written. A stage refuses the study by raising `InputError`."""
 
     sensitivity: Callable[[Compute, Sequence[int]], "Sequence[Ordering]"] | None = None
     """Orderings of the parameters, given the study's seeds. The heuristics follow the first."""
+
+    errors: Callable[[Compute, Sequence[int]], Mapping[str, Sequence[float]]] | None = None
+    """For the knapsack heuristic: the error that each value of each sized parameter has on its own."""
 
     report: Callable[["Result", Compute], "Sequence[Section]"] | None = None
     """The problem's own sections. They are stored with the result, so showing them needs none of its code."""

@@ -1,16 +1,23 @@
 """A result folder, opened for reading."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dse.analysis.front import pareto_front
+from dse.analysis.indicators import RecentGain, recent_gain
 from dse.analysis.ordering import Ordering
+from dse.analysis.uncertainty import front_probabilities
 from dse.errors import InputError
 from dse.problem import Metric
-from dse.store import Store, read_store
+from dse.space import DesignKey, design_key
+from dse.store import COMPARISON, COMPARISON_FRESH, FRESH, SEARCH, Store, read_store
 from dse.trial import Trial
+
+if TYPE_CHECKING:
+    from dse.study.definition import Study
 
 
 @dataclass(frozen=True, repr=False)
@@ -19,8 +26,23 @@ class Result:
     notes: dict[str, Any]
     """The study as run, and what the run recorded besides trials."""
 
-    trials: list[Trial]
-    """In the order proposed."""
+    searched: list[Trial]
+    """The trials as the search saw them, in the order proposed."""
+
+    finalists: dict[DesignKey, Trial]
+    on_fresh_seeds: dict[DesignKey, Trial]
+    """The finalists, and the designs whose regret was measured again."""
+
+    extra_trials: list[Trial]
+    """Designs outside the search that a comparison evaluated."""
+
+    study: "Study | None" = None
+    """Set on the result that `run` returns, so that `compare` can evaluate a study built from live functions."""
+
+    @cached_property
+    def trials(self) -> list[Trial]:
+        """In the order proposed. Finalists have their figures from fresh seeds."""
+        return with_fresh_figures(self.searched, self.finalists)
 
     @property
     def name(self) -> str:
@@ -55,6 +77,28 @@ class Result:
         """The feasible trials that no other beats, best in the first objective first."""
         return pareto_front(self.trials, self.objectives)
 
+    @cached_property
+    def front_probabilities(self) -> dict[int, float]:
+        """For each feasible finalist, by trial number."""
+        return front_probabilities([t for t in self.trials if t.fresh and t.state == "ok"], self.objectives)
+
+    @cached_property
+    def recent_gain(self) -> RecentGain | None:
+        """How much the search still improved the front towards its end."""
+        return recent_gain(self.searched, self.objectives)
+
+    @property
+    def nearest_misses(self) -> list[Trial]:
+        """The infeasible designs that come closest to the limits. One pruned by a known limit has number -1."""
+        from dse.study.definition import Limit
+        from dse.study.metrics import violation
+
+        limits = {name: Limit(**bounds) for name, bounds in self.notes["study"]["identity"]["limits"].items()}
+        misses = [t for t in self.trials if t.state == "infeasible"] + [
+            Trial(**t) for t in self.notes.get("pruned", [])
+        ]
+        return sorted(misses, key=lambda t: max(violation(limits, t.metrics | r) for r in t.replicates or [{}]))[:5]
+
     @property
     def orderings(self) -> list[Ordering]:
         return [Ordering(**fields) for fields in self.notes.get("orderings", [])]
@@ -62,7 +106,7 @@ class Result:
     def evidence(self, trial: Trial) -> list[Any]:
         """What the stages kept besides metrics, such as trajectories: one entry for each seed."""
         with read_store(self.folder) as store:
-            return store.evidence("search", trial.number)
+            return store.evidence(FRESH if trial.fresh else SEARCH, trial.design)
 
     def __repr__(self) -> str:
         return f"<Result {self.name!r}, {self.status}: {len(self.trials)} trials, {len(self.front)} on the front>"
@@ -80,4 +124,12 @@ def read_result(folder: Path, store: Store) -> Result:
     notes = store.notes()
     if "study" not in notes:
         raise InputError(f"{folder} holds no study yet")
-    return Result(folder.absolute(), notes, store.trials("search"))
+    finalists, others = ({design_key(t.design): t for t in store.trials(role)} for role in (FRESH, COMPARISON_FRESH))
+    return Result(folder.absolute(), notes, store.trials(), finalists, others | finalists, store.trials(COMPARISON))
+
+
+def with_fresh_figures(trials: list[Trial], fresh: Mapping[DesignKey, Trial]) -> list[Trial]:
+    if not fresh:
+        return trials
+    again = ((trial, fresh.get(design_key(trial.design))) for trial in trials)
+    return [replace(other, number=trial.number, fresh=True) if other else trial for trial, other in again]

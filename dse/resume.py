@@ -12,18 +12,24 @@ from dse.study.experiment import Experiment
 
 def continues(store: Store, experiment: Experiment, folder: Path) -> bool:
     """True to resume, False to start afresh; raises if the folder holds the results of a different study."""
-    stored = store.notes().get("study")
-    if stored is None:
+    if "study" not in store.notes():
         return False
-    changes = list(_differences(stored["identity"], json.loads(json.dumps(experiment.identity())), ""))
     if store.count("ok") + store.count("infeasible") == 0:  # nothing to lose, and the cause may have been fixed
-        return not changes and store.count("failed") == 0
-    if changes:
+        return not _changes(store, experiment) and store.count("failed") == 0
+    require_same_study(store, experiment, folder)
+    return True
+
+
+def require_same_study(store: Store, experiment: Experiment, folder: Path) -> None:
+    if changes := _changes(store, experiment):
         raise InputError(
-            f"{folder} holds results of a different study: {'; '.join(changes)}. Choose another folder with --out; "
+            f"{folder} holds results of a different study: {'; '.join(changes)}. Run into another folder with --out; "
             "stage results that are still valid will come from the cache"
         )
-    return True
+
+
+def _changes(store: Store, experiment: Experiment) -> list[str]:
+    return list(_differences(store.notes()["study"]["identity"], json.loads(json.dumps(experiment.identity())), ""))
 
 
 def _differences(before: Any, now: Any, key: str) -> Iterator[str]:

@@ -1,34 +1,56 @@
-"""One run of a study from start to finish: resume, search, analyse, and leave the folder consistent."""
+"""One run or comparison from start to finish, leaving the result folder consistent however it ends."""
 
+import heapq
 import platform
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
+from random import Random
 
 from dse.analysis.ordering import Ordering
 from dse.driver import Driver
+from dse.finalists import confirm_front, confirm_regrets
+from dse.heuristics.baselines import Evaluate, size_costs
+from dse.heuristics.ladder import starting_rungs
+from dse.heuristics.planning import complete_order, find_orderings, plan_heuristics
+from dse.pool import Pool
 from dse.result import read_result
-from dse.resume import continues
-from dse.search.ladder import ladder
-from dse.search.registry import choose_strategy, create_strategy
+from dse.resume import continues, require_same_study
+from dse.search.race import race
+from dse.search.registry import UNSEEDED, choose_strategy, create_strategy
 from dse.search.strategy import Context
-from dse.store import Store, write_store
+from dse.store import COMPARISON, COMPARISON_FRESH, FRESH, Store, write_store
+from dse.study.experiment import Experiment
+from dse.study.loading import study_source
+from dse.study.metrics import MetricError, missed_limit, violation
+from dse.trial import Trial
+
+_PRUNED_SAMPLE = 20_000
 
 
 def run_study(driver: Driver, folder: Path) -> None:
     experiment = driver.experiment
-    name = choose_strategy(experiment)
-    context = Context(experiment, experiment.study.search.seed)
-    strategy = create_strategy(name, context)
+    name = choose_strategy(experiment, experiment.study.search.strategy)
     with write_store(folder) as store:
         if not continues(store, experiment, folder):
             store.clear()
+        if store.notes().get("study", {}).get("fresh_seeds") != experiment.fresh_seeds:
+            store.drop(FRESH, COMPARISON_FRESH)
         driver.attach(store)
         store.note("study", {**experiment.description(), "strategy": name})
+        store.note("source", study_source(experiment.study, folder))
         store.note("software", {"safety-dse": version("safety-dse"), "python": platform.python_version()})
         store.note("status", {"state": "running", "reason": ""})
         try:
-            reason = driver.search(store, strategy, context)
+            seeded = experiment.study.search.seeded and name not in UNSEEDED
+            order = _order(experiment, find_orderings(driver)) if seeded else []
+            starts = [*experiment.starts, *starting_rungs(experiment, order)]
+            context = Context(experiment, experiment.study.search.seed, starts, order)
+            reason = driver.search(store, create_strategy(name, context), context)
+            store.note("pruned", [] if context.taken else list(map(asdict, _nearest_pruned(experiment))))
+            confirm_front(driver, store)
             _analyse(driver, store, folder)
         except BaseException as error:
             state = "failed" if isinstance(error, Exception) else "interrupted"
@@ -37,24 +59,64 @@ def run_study(driver: Driver, folder: Path) -> None:
         store.note("status", {"state": "finished", "reason": reason})
 
 
-def find_orderings(driver: Driver) -> list[Ordering]:
-    """The study's own order first, then those that the problem derives."""
-    experiment, orderings = driver.experiment, []
-    if order := experiment.study.heuristic.order:
-        ranks = {name: [float(len(order) - place)] for place, name in enumerate(order)}
-        orderings.append(Ordering("given", None, "The order in the study; the scores are only ranks.", ranks))
-    if experiment.problem.sensitivity:
-        driver.begin("Sensitivity")
-        orderings += experiment.problem.sensitivity(driver.scheduler.compute, experiment.seeds)
-    return orderings
+def compare_study(driver: Driver, folder: Path, strategies: Sequence[str], seeds: int, budget: int | None) -> None:
+    """Evaluate what the heuristics and the racing strategies ask for, apart from the search's own trials."""
+    experiment = driver.experiment
+    strategies = [choose_strategy(experiment, name) for name in strategies]
+    with write_store(folder) as store:
+        require_same_study(store, experiment, folder)
+        driver.attach(store)
+        budget = budget or int(store.notes()["study"]["search"]["budget"])
+        pool = Pool(driver, store, COMPARISON, experiment.seeds, store.trials())
+        orderings = _store_heuristics(driver, store, pool.evaluate, budget)
+        pool.evaluate([design for plan in store.notes()["heuristics"].values() for design in plan["designs"]])
+        if strategies:
+            driver.begin("Race")
+            store.note(
+                "race", race(experiment, pool.evaluate, strategies, seeds, budget, _order(experiment, orderings))
+            )
+        if store.notes()["study"]["fresh_seeds"] == experiment.fresh_seeds:
+            confirm_regrets(driver, store, read_result(folder, store))
+
+
+def _order(experiment: Experiment, orderings: Sequence[Ordering]) -> list[str]:
+    """A search never measures an ordering, which costs more than a better order saves. Sizes gain so much from
+    any ladder that they take the declared order instead."""
+    declared = list(experiment.space.parameters)
+    return complete_order(orderings[0], declared) if orderings else declared * bool(size_costs(experiment, declared))
 
 
 def _analyse(driver: Driver, store: Store, folder: Path) -> None:
+    """The budget is a hard cap, so the heuristics get only the results that are there."""
     experiment = driver.experiment
-    orderings = find_orderings(driver)
-    store.note("orderings", [asdict(ordering) for ordering in orderings])
-    store.note("heuristics", {"ladder": ladder(experiment.space, orderings[0].order)} if orderings else {})
+    pool = Pool(driver, store, COMPARISON, experiment.seeds, store.trials())
+    _store_heuristics(driver, store, pool.look_up, max(len(pool.trials), 1))
+    if experiment.fresh_seeds:
+        confirm_regrets(driver, store, read_result(folder, store))
     if experiment.problem.report:
         store.commit()
         sections = experiment.problem.report(read_result(folder, store), driver.scheduler.compute)
         store.note("sections", [asdict(section) for section in sections])
+
+
+def _store_heuristics(driver: Driver, store: Store, evaluate: Evaluate, cap: int) -> list[Ordering]:
+    before, orderings = store.notes(), find_orderings(driver, evaluate)
+    store.note("orderings", [asdict(ordering) for ordering in orderings])
+    driver.begin("Heuristics")
+    plans = plan_heuristics(driver, orderings, evaluate, cap)
+    # What an earlier comparison worked out stays, unless it followed other orderings.
+    kept = before.get("heuristics", {}) if before.get("orderings") == store.notes()["orderings"] else {}
+    store.note("heuristics", kept | plans)
+    return orderings
+
+
+def _nearest_pruned(experiment: Experiment) -> list[Trial]:
+    """When the known limits leave no design at all: those that come nearest, of all or of a sample."""
+    space, limits, rng = experiment.space, experiment.study.limits, Random(0)
+    drawn = (space.build(lambda parameter: parameter.from_unit(rng.random())) for _ in range(_PRUNED_SAMPLE))
+    trials = []
+    for design in (experiment.problem.designs or space) if experiment.listable else drawn:
+        with suppress(MetricError):
+            known = experiment.known(design)
+            trials.append(Trial(-1, design, "infeasible", known, reason=missed_limit(limits, known)))
+    return heapq.nsmallest(5, trials, key=lambda trial: violation(limits, trial.metrics))

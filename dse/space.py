@@ -45,6 +45,9 @@ class Space:
         by_name = dict(zip(self.parameters, units, strict=True))
         return self.build(lambda parameter: parameter.from_unit(by_name[parameter.name]))
 
+    def to_units(self, design: Design) -> list[float]:
+        return [p.to_unit(design[p.name]) if p.name in design else 0.5 for p in self._list]
+
     def changed(self, design: Design, changes: Mapping[str, Value]) -> Design:
         """A parameter that the changes switch on takes its first value."""
         values = {**design, **changes}

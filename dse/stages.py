@@ -28,6 +28,9 @@ class Stage:
 
     label: str = ""
 
+    version: str = ""
+    """Stands in for the hash of the code. Whoever sets it must change it when the results would change."""
+
     def __call__(self, *args: Any, **kwargs: Any) -> "Call":
         return Call(self, args, kwargs)
 
@@ -39,6 +42,8 @@ class Stage:
 
     @cached_property
     def digest(self) -> str:
+        if self.version:
+            return f"{self.name} {self.version}"
         if isinstance(self.function, str):
             return f"{self.function}@{module_digest(self.function.partition(':')[0])}"
         return function_digest(self.function)

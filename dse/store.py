@@ -15,6 +15,9 @@ from dse.trial import Trial
 FORMAT_VERSION = 1
 FILE_NAME = "study.sqlite"
 
+# A trial's role: the search's own, or one that a heuristic or a race asked for; each also on fresh seeds.
+SEARCH, FRESH, COMPARISON, COMPARISON_FRESH = "search", "fresh", "comparison", "comparison fresh"
+
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE notes (name TEXT PRIMARY KEY, value TEXT NOT NULL);
@@ -57,7 +60,7 @@ class Store:
         row = role, trial.number, design, trial.state, metrics, replicates, trial.reason, packed
         self._db.execute("REPLACE INTO trials VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
 
-    def trials(self, role: str) -> list[Trial]:
+    def trials(self, role: str = SEARCH) -> list[Trial]:
         rows = self._db.execute(
             "SELECT number, state, reason, '[' || design || ',' || metrics || ',' || replicates || ']' FROM trials "
             "WHERE role = ? AND state != 'pending' ORDER BY number",
@@ -72,9 +75,13 @@ class Store:
     def count(self, state: str) -> int:
         return int(self._db.execute("SELECT count(*) FROM trials WHERE state = ?", (state,)).fetchone()[0])
 
-    def evidence(self, role: str, number: int) -> list[Any]:
-        row = self._db.execute("SELECT evidence FROM trials WHERE role = ? AND number = ?", (role, number)).fetchone()
+    def evidence(self, role: str, design: Design) -> list[Any]:
+        query = "SELECT evidence FROM trials WHERE role = ? AND design = ?"
+        row = self._db.execute(query, (role, json.dumps(design))).fetchone()
         return list(decode(row[0])) if row and row[0] else []
+
+    def drop(self, *roles: str) -> None:
+        self._db.executemany("DELETE FROM trials WHERE role = ?", [(role,) for role in roles])
 
     def clear(self) -> None:
         for table in ("notes", "trials", "stages"):

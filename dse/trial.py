@@ -20,6 +20,9 @@ class Trial:
     reason: str = ""
     """The limit missed or the failure; a traceback follows the first line."""
 
+    fresh: bool = False
+    """Whether these figures come from fresh seeds, which played no part in the search."""
+
     def samples(self, metric: str) -> list[float]:
         """The metric in each replicate, or its one known value."""
         return [r[metric] for r in self.replicates if metric in r] or [self.metrics[metric]]

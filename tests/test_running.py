@@ -15,7 +15,7 @@ def bowl(design, seed):
 
 
 def test_an_interrupted_run_loses_and_repeats_nothing():
-    calls, keys = [], {"search": {"replicates": 2}}
+    calls, keys = [], {"search": {"replicates": 2, "fresh_seeds": 0}}
 
     def evaluate(design, seed):
         calls.append((*design.values(), seed))
@@ -39,7 +39,7 @@ def test_a_limit_must_hold_in_every_replicate():
 
     keys = {"limits": {"g": {"max": 1}}, "search": {"replicates": 3}}
     seeds = dse.check(staged_study(bowl, GRID, {"f": "min"}, **keys))["seeds"]
-    trials = dse.run(staged_study(evaluate, {"x": [1, 2]}, {"f": "min"}, **keys), workers=0).trials
+    trials = dse.run(staged_study(evaluate, {"x": [1, 2]}, {"f": "min"}, **keys), workers=0).searched
     assert [(trial.state, trial.metrics["g"]) for trial in trials] == [("ok", 1 / 3), ("infeasible", 2 / 3)]
 
 

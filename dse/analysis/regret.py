@@ -7,6 +7,7 @@ import numpy as np
 
 from dse.analysis.front import costs, pareto_front
 from dse.analysis.intervals import Estimate, paired_difference
+from dse.space import DesignKey, design_key
 from dse.trial import Trial
 
 
@@ -20,6 +21,8 @@ class Regret:
 
     best: Trial
     gap: Estimate
+    fresh: bool
+    """Whether the gap was measured on seeds that played no part in picking the two designs."""
 
 
 def primary_objective(objectives: Mapping[str, str], known: Sequence[str]) -> str:
@@ -28,7 +31,11 @@ def primary_objective(objectives: Mapping[str, str], known: Sequence[str]) -> st
 
 
 def regrets(
-    heuristic: Sequence[Trial], others: Sequence[Trial], objectives: Mapping[str, str], primary: str
+    heuristic: Sequence[Trial],
+    others: Sequence[Trial],
+    objectives: Mapping[str, str],
+    primary: str,
+    on_fresh_seeds: Mapping[DesignKey, Trial],
 ) -> list[Regret]:
     """At the budget of each of the heuristic's feasible designs: its best design against the best one known."""
     own = [trial for trial in heuristic if trial.state == "ok"]
@@ -42,7 +49,11 @@ def regrets(
             trials[int(np.where((points <= budget).all(axis=1), points[:, column], np.inf).argmin())]
             for trials, points in ((own, own_costs), (front, front_costs))
         )
-        worse, better = (pick, best) if objectives[primary] == "min" else (best, pick)
+        if pick.metrics[primary] == best.metrics[primary]:
+            best = pick
+        again = [on_fresh_seeds.get(design_key(t.design)) for t in (pick, best)]
+        fresh = [t for t in again if t and primary in t.metrics]
+        worse, better = (fresh if len(fresh) == 2 else [pick, best])[:: 1 if objectives[primary] == "min" else -1]
         gap = paired_difference(worse.samples(primary), better.samples(primary))
-        rows.setdefault(budget.tobytes(), Regret(trial, pick, best, gap))
-    return list(rows.values())
+        rows.setdefault(budget.tobytes(), Regret(trial, pick, best, gap, len(fresh) == 2))
+    return sorted(rows.values(), key=lambda row: [row.budget.metrics[name] for name in objectives if name != primary])

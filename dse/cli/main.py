@@ -2,12 +2,14 @@
 
 import json
 import os
+import shlex
 import sys
 from collections.abc import Callable
+from contextlib import AbstractContextManager, redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Exit, Option, Typer
+from typer import Argument, Exit, Option, Typer
 
 import dse
 from dse.cli.options import Cache, Folder, Format, OutFile, OutputFormat, Sets, StudyName, Workers, overrides
@@ -38,10 +40,11 @@ def run(
 ) -> None:
     """Run or resume a study, and write its report."""
     try:
-        result = dse.run(
-            study, out, cache=cache, strategy=strategy, budget=budget, seed=seed, workers=workers,
-            overrides=overrides(sets), progress=True,
-        )  # fmt: skip
+        with _users_output_aside():
+            result = dse.run(
+                study, out, cache=cache, strategy=strategy, budget=budget, seed=seed, workers=workers,
+                overrides=overrides(sets), progress=True,
+            )  # fmt: skip
     except KeyboardInterrupt:
         print("Interrupted. Finished work is saved; run the same command to continue.", file=sys.stderr)
         raise Exit(INTERRUPTED) from None
@@ -56,7 +59,8 @@ def check(study: StudyName, cache: Cache = None, sets: Sets = None, format: Outp
     from dse.reporting.overview import study_section
     from dse.reporting.terminal import render_text
 
-    plan = dse.check(study, cache=cache, overrides=overrides(sets))
+    with _users_output_aside():
+        plan = dse.check(study, cache=cache, overrides=overrides(sets))
     ending = f"The study is valid. A run would evaluate {plan['evaluations']:,} designs into {plan['out']}."
     _print(format, lambda: plan, lambda: f"{render_text([study_section(plan)])}\n\n{ending}")
     raise Exit(0 if plan["evaluations"] else NOTHING_FEASIBLE)
@@ -72,11 +76,49 @@ def sensitivity(
 ) -> None:
     """Order the parameters by how much they matter."""
     from dse.reporting.exports import orderings_data
-    from dse.reporting.heuristics import sensitivity_section
+    from dse.reporting.sensitivity import sensitivity_section
     from dse.reporting.terminal import render_text
 
-    orderings = dse.sensitivity(study, cache=cache, workers=workers, overrides=overrides(sets), progress=True)
+    with _users_output_aside():
+        orderings = dse.sensitivity(study, cache=cache, workers=workers, overrides=overrides(sets), progress=True)
     _print(format, lambda: orderings_data(orderings), lambda: render_text([sensitivity_section(orderings)]))
+
+
+@app.command()
+def init(
+    name: Annotated[str | None, Argument(help="A shipped study. Leave out to list them.")] = None,
+    out: Annotated[Path | None, Option(help="The folder to copy into. Default: NAME.")] = None,
+    format: OutputFormat = Format.TEXT,
+) -> None:
+    """List the shipped studies, or copy one to edit."""
+    if name:
+        file = str(dse.init(name, out))
+        _print(format, lambda: {"study": file}, lambda: f"Copied. Edit it, then: dse run {shlex.quote(file)}")
+    else:
+        _print(format, dse.examples, lambda: "\n".join(f"{name:16}{text}" for name, text in dse.examples().items()))
+
+
+@app.command()
+def compare(
+    folder: Folder,
+    strategies: Annotated[str | None, Option(help="Also race these, as in guided,optuna:tpe.")] = None,
+    seeds: Annotated[int, Option(help="Runs of each strategy in the race.")] = 3,
+    budget: Annotated[int | None, Option(help="For each strategy and heuristic. Default: the study's.")] = None,
+    study: Annotated[str | None, Option(help="The study file, if it has moved since the run.")] = None,
+    cache: Cache = None,
+    workers: Workers = None,
+    sets: Sets = None,
+    format: OutputFormat = Format.TEXT,
+) -> None:
+    """Judge the heuristics against the search, evaluating their missing designs."""
+    from dse.reporting.comparison import comparison_data
+
+    with _users_output_aside():
+        comparison = dse.compare(
+            folder, strategies=strategies or (), seeds=seeds, budget=budget, study=study, cache=cache,
+            workers=workers, overrides=overrides(sets), progress=True,
+        )  # fmt: skip
+    _print(format, lambda: comparison_data(comparison), lambda: str(comparison))
 
 
 @app.command()
@@ -102,9 +144,15 @@ def report(folder: Folder, out: OutFile = None) -> None:
 def _show(result: "dse.Result", format: Format) -> None:
     from dse.reporting.exports import summary_data, trial_data
 
-    _print(
-        format, lambda: {**summary_data(result), "front": [*map(trial_data, result.front)]}, lambda: dse.show(result)
-    )
+    def data() -> dict[str, Any]:
+        return {**summary_data(result), "front": [trial_data(result, trial) for trial in result.front]}
+
+    _print(format, data, lambda: dse.show(result))
+
+
+def _users_output_aside() -> AbstractContextManager[Any]:
+    """What the user's code prints goes to standard error, so that standard output holds only the answer."""
+    return redirect_stdout(sys.stderr)
 
 
 def _print(format: Format, data: Callable[[], Any], text: Callable[[], str]) -> None:

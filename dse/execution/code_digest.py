@@ -43,6 +43,16 @@ def module_digest(name: str) -> str:
     return _hash(sorted(found.items()))
 
 
+def script_digest(file: Path) -> str:
+    """The same for a file that is run as a program, and so imports from its own folder."""
+    source = file.read_bytes()
+    sys.path.insert(0, str(file.parent))
+    try:
+        return _hash([source, [module_digest(name) for name in _imports(source, "") if not _installed(name)]])
+    finally:
+        sys.path.remove(str(file.parent))
+
+
 def function_digest(function: Any) -> str:
     """Covers a live function's bytecode and the helpers and data that it reads, so it works in a notebook too."""
     return _hash(_describe(function, set()))
@@ -50,7 +60,9 @@ def function_digest(function: Any) -> str:
 
 def is_users_module(module: ModuleType) -> bool:
     file = getattr(module, "__file__", None)
-    return bool(file) and module.__name__.partition(".")[0] != "dse" and not str(file).startswith(_library_folders())
+    if not file or module.__name__.partition(".")[0] == "dse":
+        return False
+    return not str(file).startswith(_library_folders()) or "/dse/studies/" in str(file)
 
 
 def _hash(description: Any) -> str:

@@ -29,10 +29,11 @@ class Tally:
 
 
 class Scheduler:
-    def __init__(self, executor: Executor, caches: Mapping[str, Cache], on_wait: Callable[[], None] = lambda: None):
-        """`caches` is keyed by `Stage.reuse`. `on_wait` is called before each wait for a worker."""
+    def __init__(self, executor: Executor, caches: Mapping[str, Cache], salt: str, on_wait: Callable[[], None]):
+        """`caches` is keyed by `Stage.reuse`. `salt` enters every key. `on_wait` is called before each wait."""
         self.executor = executor
         self.caches = dict(caches)
+        self._salt = salt
         self.on_wait = on_wait
         self.tallies: defaultdict[str, Tally] = defaultdict(Tally)
         self._ready: list[tuple[float, int, str]] = []
@@ -96,7 +97,7 @@ class Scheduler:
         stage = call.stage
         result: Any = arguments
         if not isinstance(arguments, Failure):
-            key = value_digest([stage.digest, arguments])
+            key = value_digest([self._salt, stage.digest, arguments])
             cache = self.caches.get(stage.reuse)
             if key in self._jobs:
                 self._jobs[key][1].append(receiver)

@@ -22,8 +22,9 @@ def render_export(result: Result, format: str) -> str:
     return renderers[format](result)
 
 
-def trial_data(trial: Trial) -> dict[str, Any]:
-    return {**vars(trial), "half_widths": _half_widths(trial)}
+def trial_data(result: Result, trial: Trial) -> dict[str, Any]:
+    chance = result.front_probabilities.get(trial.number)
+    return {**vars(trial), "half_widths": _half_widths(trial), "front_probability": chance}
 
 
 def summary_data(result: Result) -> dict[str, Any]:
@@ -32,6 +33,8 @@ def summary_data(result: Result) -> dict[str, Any]:
         "status": result.status,
         "objectives": result.objectives,
         "metrics": {name: asdict(metric) for name, metric in result.metrics.items()},
+        "recent_gain": result.recent_gain and asdict(result.recent_gain),
+        "nearest_misses": [] if result.front else [vars(trial) for trial in result.nearest_misses],
     }
 
 
@@ -54,20 +57,24 @@ def _half_widths(trial: Trial) -> dict[str, float | None]:
 
 
 def _json(result: Result) -> str:
-    trials, front = [trial_data(trial) for trial in result.trials], [trial.number for trial in result.front]
+    trials, front = [trial_data(result, trial) for trial in result.trials], [trial.number for trial in result.front]
     return json.dumps({**summary_data(result), "study": result.notes["study"], "trials": trials, "front": front}) + "\n"
 
 
 def _csv(result: Result) -> str:
     parameters, metrics, on_front = result.parameters, list(result.metrics), {t.number for t in result.front}
-    noisy = [name for name in metrics if name not in result.known and len(result.notes["study"]["seeds"]) > 1]
+    replicated = any(len(trial.replicates) > 1 for trial in result.trials)
+    noisy = [name for name in metrics if name not in result.known and replicated]
+    fresh = ["fresh", "front_probability"] * bool(result.finalists)
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    header = ["number", "state", "on_front", *parameters, *metrics, *(f"{name}_half_width" for name in noisy), "reason"]
+    header = ["number", "state", "on_front", *parameters, *metrics, *(f"{name}_half_width" for name in noisy)]
+    header += [*fresh, "reason"]
     writer.writerow(map(_inert, header))
     for trial in result.trials:
         cells = [trial.number, trial.state, trial.number in on_front, *map(trial.design.get, parameters)]
         cells += [*map(trial.metrics.get, metrics), *map(_half_widths(trial).get, noisy)]
+        cells += [trial.fresh, result.front_probabilities.get(trial.number)] * bool(fresh)
         writer.writerow(map(_inert, [*cells, trial.reason.partition("\n")[0]]))
     return text.getvalue()
 

@@ -11,6 +11,7 @@ from dse.result import Result
 from dse.trial import Trial
 
 _MAX_ROWS = 500
+_SETTLED = 0.002  # of the hypervolume
 _UNFINISHED = {
     "running": "This study is still running, or was killed. The figures cover the trials so far.",
     "interrupted": "This study was interrupted. The figures cover the trials so far; run it again to continue.",
@@ -27,19 +28,54 @@ def front_section(result: Result) -> Section:
         text[0] += f"; {reason}."
     else:
         text = [_UNFINISHED[result.status].format(reason=reason), f"{text[0]}."]
-    if not result.front:
-        return Section("Front", [*text, "No design meets the limits."])
-    if len(study["seeds"]) > 1:
-        text.append(f"Figures are means over {len(study['seeds'])} seeds, with the half-width of a 95% interval.")
     names = list(dict.fromkeys([*result.objectives, *study["identity"]["limits"]]))
-    return Section("Front", text, [trial_grid(result, result.front, names)])
+    if failed := [trial for trial in result.trials if trial.state == "failed"]:
+        text.append(f"Trial {failed[0].number} was the first to fail: {failed[0].reason.splitlines()[0]}")
+    if not result.front:
+        misses = [trial_grid(result, result.nearest_misses, names, states=True)] * bool(result.nearest_misses)
+        return Section("Front", [*text, "No design meets the limits." + " The nearest misses:" * bool(misses)], misses)
+    text += filter(None, [_convergence(result), _noise(result)])
+    shown = result.front[:: len(result.front) // _MAX_ROWS + 1]
+    if len(shown) < len(result.front):
+        text.append(f"The table shows {len(shown)} of the front's {len(result.front):,} designs; dse export gives all.")
+    grid, chances = trial_grid(result, shown, names), result.front_probabilities
+    if chances:
+        cells = [f"{chances[trial.number]:.0%}" if trial.number in chances else "" for trial in shown]
+        grid = Grid(
+            [*grid.columns, "on the front (probability)"], [[*r, c] for r, c in zip(grid.rows, cells, strict=True)]
+        )
+    return Section("Front", text, [grid])
+
+
+def _convergence(result: Result) -> str:
+    if len(result.trials) == result.notes["study"]["admissible"]:
+        return ""
+    gain = result.recent_gain
+    if gain is None:
+        return "There are too few trials to say how far the search is from done."
+    judgement = "seems close to done" if gain.share < _SETTLED else "is still improving; raise the budget to continue"
+    return (
+        f"The last {gain.window:,} trials added {gain.share:.2%} of the front's hypervolume and {gain.designs:,} of "
+        f"its designs: the search {judgement}."
+    )
+
+
+def _noise(result: Result) -> str:
+    study, fresh = result.notes["study"], all(trial.fresh for trial in result.front)
+    count = len(study["fresh_seeds" if fresh else "seeds"])
+    interval = ", with the half-width of a 95% interval" * (count > 1)
+    if fresh:
+        return f"Figures are means over {count} fresh seeds that the search never saw{interval}."
+    if count > 1 or study["fresh_seeds"]:
+        return f"Figures are means over the search's own {count} seed(s){interval}; they flatter the front."
+    return ""
 
 
 def trial_grid(result: Result, trials: Sequence[Trial], metrics: Sequence[str], states: bool = False) -> Grid:
     parameters = result.parameters
     rows = [
         [
-            str(trial.number),
+            str(trial.number) if trial.number >= 0 else "pruned",
             *(format_value(trial.design.get(name, "")) for name in parameters),
             *(str(estimate(trial.samples(name))) if name in trial.metrics else "" for name in metrics),
             *[": ".join(filter(None, [trial.state, trial.reason.partition("\n")[0]]))] * states,

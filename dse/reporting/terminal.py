@@ -4,12 +4,12 @@ import shutil
 import sys
 import textwrap
 from collections.abc import Iterable
-from dataclasses import replace
 from pathlib import Path
 
 from rich.cells import cell_len
 
-from dse.reporting.heuristics import verdict_section
+from dse.analysis.comparison import compare_stored
+from dse.reporting.comparison import verdict_section
 from dse.reporting.overview import front_section
 from dse.reporting.section import Grid, Section
 from dse.result import Result, load
@@ -29,7 +29,7 @@ def show(result: Result | str | Path) -> Text:
     opened = load(result)
     sections = [front_section(opened)]
     if opened.notes.get("heuristics"):
-        sections.append(replace(verdict_section(opened), tables=[]))
+        sections.append(verdict_section(compare_stored(opened)))
     return render_text(sections)
 
 

@@ -1,12 +1,15 @@
 """A study as the user writes it, in a file or in Python."""
 
+import hashlib
 import re
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import Field, PositiveFloat, ValidationError, field_validator, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, ValidationError, field_validator, model_validator
 
 from dse.errors import suggest
+from dse.problem import Basis
 from dse.schema import Table, explain
 from dse.search.registry import STRATEGIES
 
@@ -39,6 +42,13 @@ class Limit(Table):
 
 class Heuristic(Table):
     order: list[str] = Field(default_factory=list)
+    errors: dict[str, list[NonNegativeFloat]] = Field(default_factory=dict)
+
+
+class MetricNotes(Table):
+    unit: str = ""
+    basis: Basis | None = None
+    description: str = ""
 
 
 class Search(Table):
@@ -47,6 +57,20 @@ class Search(Table):
     replicates: int = Field(1, ge=1, le=1000)
     seed: int = Field(0, ge=0, lt=2**63)
     timeout_s: PositiveFloat = 600
+    start: list[dict[str, Any]] = Field(default_factory=list)
+    seeded: bool = True
+    fresh_seeds: int | None = Field(None, ge=0, le=1000)
+    max_time_s: PositiveFloat | None = None
+    min_gain: float | None = Field(None, gt=0, lt=1)
+
+    @cached_property
+    def seeds(self) -> list[int]:
+        return self.derive_seeds("search", self.replicates)
+
+    def derive_seeds(self, purpose: str, count: int) -> list[int]:
+        """Every design gets the same seeds, so that a difference between two is not a difference in luck."""
+        digests = (hashlib.sha256(f"{self.seed} {purpose} {index}".encode()).digest() for index in range(count))
+        return [int.from_bytes(digest[:4], "little") >> 1 for digest in digests]
 
     @field_validator("strategy")
     @classmethod
@@ -61,9 +85,15 @@ class Study(Table):
 
     name: str = "study"
     problem: Any = None
+    evaluator: Any = None
+    command: list[str] | None = Field(None, min_length=1)
+    table: Path | None = None
+    known: Any = None
+    inputs: list[Path] = Field(default_factory=list)
     parameters: dict[str, Any] = Field(default_factory=dict)
     objectives: dict[str, Literal["min", "max"]] = Field(min_length=1, max_length=6)
     limits: dict[str, Limit] = Field(default_factory=dict)
+    metrics: dict[str, MetricNotes] = Field(default_factory=dict)
     heuristic: Heuristic = Heuristic()
     search: Search = Search()
     settings: dict[str, Any] = Field(default_factory=dict)
@@ -82,6 +112,20 @@ class Study(Table):
         if not name.strip():
             raise ValueError("should not be empty")
         return name
+
+    @field_validator("folder")
+    @classmethod
+    def _make_absolute(cls, folder: Path) -> Path:
+        return folder.absolute()
+
+    @model_validator(mode="after")
+    def _check_source(self) -> Self:
+        given = [key for key in ("problem", "evaluator", "command", "table") if getattr(self, key)]
+        if len(given) != 1:
+            raise ValueError(f"give exactly one of problem, evaluator, command or table; found {given or 'none'}")
+        if isinstance(self.known, list) and not self.table:
+            raise ValueError("known: a list of columns needs a table; otherwise write 'file.py:function'")
+        return self
 
     @property
     def default_out(self) -> Path:

@@ -1,9 +1,8 @@
 """A study bound to its problem and checked against it."""
 
-import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -26,20 +25,63 @@ class Experiment:
         self.study = study
         self.problem = find_problem(study)
         self.space = Space({**self.problem.parameters, **({} if self.problem.merged else study.parameters)})
-        self.seeds = derive_seeds(study.search.seed, "search", study.search.replicates)
+        self.seeds = study.search.seeds
         self._known = lru_cache(maxsize=MAX_LISTED)(self._compute_known)
-        for name in study.heuristic.order:
-            find_parameter(name, self.space.parameters, "heuristic.order")
+        self._existing = set(map(design_key, self.problem.designs))
+        self._check_heuristic()
         declared = {metric.name: metric for metric in self.problem.metrics}
         for table, names in (("objectives", study.objectives), ("limits", study.limits)):
             for name in names:
                 if declared and name not in declared:
                     raise InputError(f"{table}: unknown metric {name!r}; {suggest(name, declared)}")
         self.metrics = declared or {name: Metric(name) for name in (*study.objectives, *study.limits)}
+        for name, notes in study.metrics.items():
+            self.metrics[name] = replace(self.metrics.get(name, Metric(name)), **notes.model_dump(exclude_unset=True))
+        self.starts = [self.space.accept(given, f"search.start.{i}") for i, given in enumerate(study.search.start)]
+        for index, design in enumerate(self.starts):
+            if not self.admits(design):
+                why = missed_limit(study.limits, self.known(design)) if self.exists(design) else "no such design exists"
+                raise InputError(f"search.start.{index}: {why}")
+
+    def _check_heuristic(self) -> None:
+        heuristic = self.study.heuristic
+        for name in heuristic.order:
+            find_parameter(name, self.space.parameters, "heuristic.order")
+            if heuristic.order.count(name) > 1:
+                raise InputError(f"heuristic.order: {name!r} is listed twice")
+        for name, errors in heuristic.errors.items():
+            parameter = find_parameter(name, self.space.parameters, "heuristic.errors")
+            if len(errors) != parameter.count:
+                raise InputError(f"heuristic.errors.{name}: needs one error for each of {parameter}")
+
+    @cached_property
+    def noisy(self) -> bool:
+        """Whether the same design may give other metrics on another seed."""
+        study = self.study
+        evaluated = [self.metrics[name] for name in (*study.objectives, *study.limits) if name not in self.known_names]
+        return len(self.seeds) > 1 or bool(study.search.fresh_seeds) or any(m.basis == "measured" for m in evaluated)
+
+    @cached_property
+    def fresh_seeds(self) -> list[int]:
+        """Those on which a noisy study evaluates its finalists again."""
+        search = self.study.search
+        count = max(search.replicates, 3) if search.fresh_seeds is None else search.fresh_seeds
+        return search.derive_seeds("fresh", count * (self.noisy and self.problem.repeatable))
+
+    def exists(self, design: Design) -> bool:
+        return not self._existing or design_key(design) in self._existing
+
+    @property
+    def listable(self) -> bool:
+        return bool(self._existing) or self.space.size <= MAX_LISTED
+
+    def listing(self) -> Iterator[Design]:
+        """The designs that meet the known limits."""
+        return filter(self.admits, self.problem.designs or self.space)
 
     def known(self, design: Design) -> dict[str, float]:
         """Raises `MetricError` if the problem's function fails."""
-        return self._known(design_key(design)) if self.problem.known else {}
+        return self._known(design_key(design)) if self.problem.known and self.exists(design) else {}
 
     def _compute_known(self, key: DesignKey) -> dict[str, float]:
         assert self.problem.known
@@ -57,8 +99,8 @@ class Experiment:
 
     def admits(self, design: Design) -> bool:
         """False if a known metric breaks a limit. A design whose known metrics fail becomes a failed trial."""
-        if not self.study.limits:
-            return True
+        if not self.study.limits or not self.exists(design):
+            return self.exists(design)
         try:
             return not missed_limit(self.study.limits, self.known(design))
         except MetricError:
@@ -68,6 +110,8 @@ class Experiment:
     def known_names(self) -> list[str]:
         for step in range(1, 21):
             design = self.space.from_units([(step * 0.618 * i) % 1 for i in range(1, len(self.space.parameters) + 1)])
+            if listed := self.problem.designs:
+                design = listed[step % len(listed)]
             try:
                 return list(self.known(design))
             except MetricError as error:
@@ -78,8 +122,12 @@ class Experiment:
     def admissible(self) -> int | None:
         """How many designs meet the known limits; None if there are too many to count."""
         if not self.study.limits.keys() & set(self.known_names):
-            return int(self.space.size) if self.space.finite else None
-        return sum(map(self.admits, self.space)) if self.space.size <= MAX_LISTED else None
+            return self.size
+        return sum(1 for _ in self.listing()) if self.listable else None
+
+    @property
+    def size(self) -> int | None:
+        return len(self._existing) or (int(self.space.size) if self.space.finite else None)
 
     def identity(self) -> dict[str, Any]:
         """All that decides a trial's metrics and state. The strategy and the budget are not part of it."""
@@ -105,15 +153,10 @@ class Experiment:
             "metrics": [asdict(metric) for metric in self.metrics.values()],
             "known": self.known_names,
             "seeds": self.seeds,
-            "space_size": self.space.size if self.space.finite else None,
+            "fresh_seeds": self.fresh_seeds,
+            "space_size": self.size,
             "admissible": self.admissible,
         }
-
-
-def derive_seeds(seed: int, purpose: str, count: int) -> list[int]:
-    """Every design gets the same seeds, so that a difference between two is not a difference in luck."""
-    digests = (hashlib.sha256(f"{seed} {purpose} {index}".encode()).digest() for index in range(count))
-    return [int.from_bytes(digest[:4], "little") >> 1 for digest in digests]
 
 
 @contextmanager

@@ -1,24 +1,82 @@
-"""Find the problem that a study names."""
+"""Build the problem that a study names, whichever of the four ways it does so."""
 
+from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 from importlib.metadata import entry_points
+from typing import Any
 
 from dse.errors import InputError, suggest
-from dse.execution.code_digest import function_digest, module_digest
+from dse.execution.code_digest import function_digest, module_digest, script_digest
+from dse.execution.executor import failure_from
+from dse.parameters import Design
 from dse.problem import Problem
+from dse.stages import Stage
+from dse.study.command import command_files, run_command
 from dse.study.definition import Study
+from dse.study.recorded import table_problem
+from dse.study.user_code import UserCode
 
 
 def find_problem(study: Study) -> Problem:
-    """The problem, with a hash of its code in its identity."""
+    """The problem, with its code and input files in its identity."""
+    code = UserCode(study.folder)
+    if study.table:
+        problem = table_problem(study)
+    elif study.command:
+        files = command_files(study.command, study.folder)
+        scripts = [script_digest(file) if file.suffix == ".py" else file for file in files]
+        run = partial(run_command, study.command, study.settings, study.search.timeout_s)
+        problem = Problem(_black_box(run), identity={"the command": [study.command, scripts]})
+    elif study.evaluator:
+        function, digest = code.load("evaluator", study.evaluator, "design", "seed", settings=study.settings)
+        problem = Problem(_black_box(partial(_call, function, study.settings)), identity={"the evaluator": digest})
+    else:
+        problem, digest = _staged(study, code)
+        problem = replace(problem, identity={**problem.identity, "the problem's code": digest})
+
+    identity = {**problem.identity, **{f"input {name}": study.folder / name for name in study.inputs}}
+    for name in study.inputs:
+        if not (study.folder / name).exists():
+            raise InputError(f"inputs: {study.folder / name} does not exist")
+    if study.known and not isinstance(study.known, list):
+        function, identity["the known function"] = code.load("known", study.known, "design", settings=study.settings)
+        problem = replace(problem, known=partial(_known, problem.known, function, study.settings))
+    return replace(problem, identity=identity)
+
+
+def _staged(study: Study, code: UserCode) -> tuple[Problem, str]:
     if isinstance(study.problem, Problem):
-        return _identified(study.problem, function_digest([study.problem.stages, study.problem.known]))
+        return study.problem, function_digest([study.problem.stages, study.problem.known])
+    if callable(study.problem) or ":" in str(study.problem):
+        build, digest = code.load("problem", study.problem, settings=study.settings)
+        try:
+            problem = build(**deepcopy(study.settings))
+        except InputError:
+            raise
+        except Exception as error:
+            raise InputError(f"problem: building it failed: {failure_from(error)}") from None
+        if not isinstance(problem, Problem):
+            raise InputError(f"problem: the function should return a dse.Problem, but returned {problem!r:.80}")
+        return problem, digest
     installed = entry_points(group="dse.problems")
-    if study.problem not in installed.names:
+    if str(study.problem) not in installed.names:
         raise InputError(f"problem: unknown problem {study.problem!r}; {suggest(str(study.problem), installed.names)}")
     entry = installed[study.problem]
-    return _identified(entry.load()(study), module_digest(entry.module))
+    return entry.load()(study), module_digest(entry.module)
 
 
-def _identified(problem: Problem, digest: str) -> Problem:
-    return replace(problem, identity={**problem.identity, "code": digest})
+def _black_box(function: Callable[[Design, int], Any]) -> Stage:
+    """Its results stay within the study, whose identity already covers its code and settings."""
+    return Stage(function, reuse="study", label="evaluate", version="black box")
+
+
+def _call(function: Callable[..., Any], settings: dict[str, Any], design: Design, seed: int) -> Any:
+    return function(design, seed, **(deepcopy(settings) if settings else {}))
+
+
+def _known(
+    own: Callable[[Design], Any] | None, given: Callable[..., Any], settings: dict[str, Any], design: Design
+) -> Any:
+    return {**own(design), **given(design, **settings)} if own else given(design, **settings)

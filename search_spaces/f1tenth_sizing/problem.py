@@ -6,7 +6,7 @@ from dse.problem import Metric, Problem
 from dse.schema import parse
 from dse.search_spaces.f1tenth_sizing.graph import Graph
 from dse.search_spaces.f1tenth_sizing.sections import sections
-from dse.search_spaces.f1tenth_sizing.sensitivity import orderings
+from dse.search_spaces.f1tenth_sizing.sensitivity import orderings, relative_errors
 from dse.search_spaces.f1tenth_sizing.settings import Settings, candidate_sizes
 from dse.study.definition import Study
 
@@ -32,5 +32,6 @@ def build(study: Study) -> Problem:
         known=graph.known,
         preflight=[graph.ideal],
         sensitivity=partial(orderings, graph),
+        errors=partial(relative_errors, graph),
         report=partial(sections, graph),
     )

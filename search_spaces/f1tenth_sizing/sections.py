@@ -26,7 +26,7 @@ def sections(graph: Graph, result: Result, compute: Compute) -> list[Section]:
         return []
     return [
         _trajectories(result, driven, compute(graph.ideal)),
-        _groups(graph, driven),
+        _groups(graph, result.searched),
         _networks(graph, result, driven, compute),
     ]
 
@@ -87,8 +87,8 @@ def _lines(name: str, paths: Iterable[Floats], colour: str, width: float) -> dic
     }  # fmt: skip
 
 
-def _groups(graph: Graph, driven: list[Trial]) -> Section:
-    groups = equal_cost_groups(driven, graph.settings.memory_kb)
+def _groups(graph: Graph, trials: list[Trial]) -> Section:
+    groups = equal_cost_groups(trials, graph.settings.memory_kb)
     counts = ", ".join(f"{verdict} in {n}" for verdict, n in Counter(g.verdict for g in groups).most_common())
     text = [
         "Zhu et al. claim that at equal memory the larger networks belong on width and distance, not on heading. Each "

@@ -49,5 +49,11 @@ def orderings(graph: Graph, compute: Compute, seeds: Sequence[int]) -> list[Orde
     ]
 
 
+def relative_errors(graph: Graph, compute: Compute, seeds: Sequence[int]) -> dict[str, list[float]]:
+    """Each network's held-out RMS error, in units of its component's error range."""
+    mse = compute({c: [[graph.train(c, size, s)["mse"] for s in seeds] for size in graph.sizes[c]] for c in COMPONENTS})
+    return {c: np.sqrt(np.mean(mse[c], axis=1) / np.mean(mse[c][0])).tolist() for c in COMPONENTS}
+
+
 def _by_component(scores: Floats) -> dict[str, list[float]]:
     return dict(zip(COMPONENTS, scores.T.tolist(), strict=True))

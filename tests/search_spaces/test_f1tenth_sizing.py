@@ -18,7 +18,7 @@ def test_the_shipped_study_trains_11_networks_a_seed(monkeypatch):
     assert (len(result.trials), len(trained)) == (45, 11)
     assert [ordering.name for ordering in result.orderings] == ["linearised", "unscaled", "measured"]
     page = (result.folder / "report.html").read_text(encoding="utf-8")
-    assert all(title in page for title in ("Regret of the ladder", "Trajectories", "Equal-cost groups", "Networks"))
+    assert all(title in page for title in ("Regret: ladder", "Trajectories", "Equal-cost groups", "Networks"))
 
 
 def test_the_shipped_study_spells_out_the_built_in_sizes():
@@ -32,7 +32,7 @@ def test_users_add_sizes_and_search_delays():
     by_design = {(t.design["width"], t.design["heading_delay_ms"]): t.metrics for t in result.trials}
     assert by_design["tiny", 0]["memory_kb"] == pytest.approx(4 * (1081 * 2 + 3 + 2 * 3294) / 1000)
     assert len({metrics["avg_deviation_m"] for metrics in by_design.values()}) == 4
-    assert result.notes["heuristics"]["ladder"][0]["width"] == "tiny"
+    assert result.notes["heuristics"]["ladder"]["designs"][0]["width"] == "tiny"
 
 
 @pytest.mark.parametrize(

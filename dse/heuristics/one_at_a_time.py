@@ -1,0 +1,65 @@
+"""An ordering for any problem: change one parameter at a time, and see how far the objectives move."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from dse.analysis.ordering import Ordering
+from dse.heuristics.ladder import levels
+from dse.parameters import Design, Parameter, Value
+from dse.problem import Basis
+from dse.search.sampling import random_designs
+from dse.study.experiment import Experiment
+from dse.trial import Trial, describe
+
+_MAX_UNORDERED = 8
+_WEAKEST_FIRST: tuple[Basis | None, ...] = (None, "modelled", "simulated", "measured")
+
+
+def base_design(experiment: Experiment) -> Design | None:
+    """The user's first start, or else the middle of the space, or else any design within the known limits."""
+    middle = experiment.space.build(lambda p: p.from_unit(0.499 if p.ordered else 0))
+    return next(filter(experiment.admits, [*experiment.starts, middle]), None) or next(
+        random_designs(experiment, 0), None
+    )
+
+
+def measured_ordering(experiment: Experiment, evaluate: Callable[[Sequence[Design]], list[Trial]]) -> Ordering | None:
+    """None if no design meets the known limits."""
+    base, objectives = base_design(experiment), experiment.study.objectives
+    if base is None:
+        return None
+    names = [name for name in objectives if name not in experiment.known_names] or list(objectives)
+    probes = {name: _probes(experiment, base, p) for name, p in experiment.space.parameters.items()}
+    trials = iter(evaluate([design for designs in probes.values() for design in designs]))
+    seeds = len(experiment.seeds)
+    effects = np.zeros((len(probes), len(names), seeds))
+    for row, designs in enumerate(probes.values()):
+        usable = [trial for trial in [next(trials) for _ in designs] if set(names) <= trial.metrics.keys()]
+        if usable:
+            effects[row] = np.ptp([[np.resize(t.samples(name), seeds) for name in names] for t in usable], axis=0)
+    method = f"The range of {names[0]}"
+    if len(names) > 1:
+        largest = effects.mean(axis=2).max(axis=0)
+        effects /= np.where(largest > 0, largest, 1)[:, None]
+        method = f"The mean range of {', '.join(names)}, each as a share of the largest,"
+    basis = min((experiment.metrics[name].basis for name in names), key=_WEAKEST_FIRST.index)
+    samples = dict(zip(probes, effects.mean(axis=1).tolist(), strict=True))
+    return Ordering("measured", basis, f"{method} as one parameter at a time changes from {describe(base)}.", samples)
+
+
+def _probes(experiment: Experiment, base: Design, parameter: Parameter) -> list[Design]:
+    """The base and the parameter's extremes within the known limits, or several values if it is unordered."""
+    space = experiment.space
+    base = space.changed(base, _enabling(experiment, parameter)) if parameter.name not in base else base
+    allowed = [d for d in (space.changed(base, {parameter.name: v}) for v in levels(parameter)) if experiment.admits(d)]
+    chosen = allowed[:1] + allowed[-1:] if parameter.ordered else allowed[:_MAX_UNORDERED]
+    return [base] * experiment.admits(base) + chosen
+
+
+def _enabling(experiment: Experiment, parameter: Parameter) -> dict[str, Value]:
+    changes: dict[str, Value] = {}
+    for name, values in parameter.when.items():
+        parent = experiment.space.parameters[name]
+        changes |= {**_enabling(experiment, parent), name: parent.accept(values[0])}
+    return changes

@@ -1,0 +1,146 @@
+"""The verdict on the heuristics and the race, as sections and as JSON."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from dse.analysis.comparison import SEARCH, Comparison, Standing
+from dse.analysis.regret import Regret
+from dse.reporting.figures import heading
+from dse.reporting.section import Grid, Section
+from dse.trial import describe
+
+
+def comparison_sections(comparison: Comparison) -> list[Section]:
+    verdict = verdict_section(comparison)
+    if len(comparison.standings) < 2:
+        return [verdict, *_race_sections(comparison)]
+    scale = (
+        "The front here is the best known from all trials in the folder. Hypervolume is a share of that front's, with "
+        "each objective scaled to its range on it and the reference point at 1.1; IGD+ is in the same units."
+    )
+    standings = comparison.standings.values()
+    tables = [_standings_grid(comparison), *(_regret_grid(comparison, s) for s in standings if s.regrets)]
+    return [Section(verdict.title, [*verdict.text, scale], tables), *_race_sections(comparison)]
+
+
+def verdict_section(comparison: Comparison) -> Section:
+    """The verdict in sentences."""
+    heuristics = [standing for name, standing in comparison.standings.items() if name != SEARCH]
+    text = [_verdict(standing, comparison.primary) for standing in heuristics]
+    if comparison.orderings:
+        followed, measured = comparison.orderings
+        reversed_pairs = "; ".join(f"{b} matters more than {a}" for a, b in followed.contradictions(measured))
+        finding = (
+            f"disagrees with the measured effects: {reversed_pairs}"
+            if reversed_pairs
+            else "agrees with the measured effects, up to ties"
+        )
+        text.append(f"The {followed.name} ordering ({followed}) {finding}.")
+    if any(len(standing.trials) < standing.designs for standing in heuristics):
+        text.append("dse compare evaluates the missing designs.")
+    return Section("Verdict on the heuristics", text or ["No heuristic has a feasible design to compare."])
+
+
+def _verdict(standing: Standing, primary: str) -> str:
+    text = f"{standing.name.capitalize()}: {standing.on_front} of {standing.designs} designs on the front"
+    if missing := standing.designs - len(standing.trials):
+        text += f" ({missing} not evaluated)"
+    if standing.capped:
+        text += " (stopped at the budget)"
+    rows = standing.regrets
+    worse = [row for row in rows if row.gap.mean > 0]
+    if not worse:
+        return f"{text}." + " No known design does better at any of its budgets." * bool(rows)
+    clear, worst = sum(row.gap.sign > 0 for row in worse), max(worse, key=lambda row: row.gap.mean)
+    noise = f", {clear} beyond the noise" if any(row.gap.half_width for row in worse) else ""
+    return f"{text}. Beaten at {len(worse)} of {len(rows)} budgets{noise}; largest regret in {primary}: {worst.gap}."
+
+
+def _standings_grid(comparison: Comparison) -> Grid:
+    rows = [
+        [
+            s.name,
+            str(s.designs),
+            f"{s.on_front} ({s.on_front / max(s.designs, 1):.0%})",
+            f"{s.hypervolume:.1%}",
+            _distance(s.igd_plus),
+        ]
+        for s in comparison.standings.values()
+    ]
+    return Grid(["method", "evaluations", "on the front", "hypervolume", "IGD+"], rows)
+
+
+def _distance(igd_plus: float | None) -> str:
+    return "" if igd_plus is None else f"{igd_plus:.4f}"
+
+
+def _regret_grid(comparison: Comparison, standing: Standing) -> Grid:
+    result, rows = comparison.result, standing.regrets
+    budgets = [name for name in result.objectives if name != comparison.primary]
+    cells = [
+        [
+            *(f"{row.budget.metrics[name]:.6g}" for name in budgets),
+            describe(row.heuristic.design),
+            describe(row.best.design),
+            str(row.gap),
+        ]
+        for row in rows
+    ]
+    columns = [*(f"budget: {name}" for name in budgets), "its best design", "the best known"]
+    caption = f"Regret: {standing.name}" + ", on fresh seeds" * _all_fresh(rows)
+    return Grid([*columns, f"regret in {heading(result.metrics[comparison.primary])}"], cells, caption)
+
+
+def _all_fresh(rows: Sequence[Regret]) -> bool:
+    return any(row.fresh for row in rows) and all(row.fresh or row.heuristic is row.best for row in rows)
+
+
+def _race_sections(comparison: Comparison) -> list[Section]:
+    if not comparison.race:
+        return []
+    marks = list(max((entrant.hypervolume for entrant in comparison.race), key=max))
+    rows = [
+        [
+            e.strategy,
+            "yes" if e.seeded else "no",
+            *(f"{e.hypervolume[mark]:.1%}" if mark in e.hypervolume else "" for mark in marks),
+            "{:.1%} to {:.1%}".format(*e.hypervolume_range),
+            _distance(e.igd_plus),
+            f"{e.on_front:g}",
+        ]
+        for e in comparison.race
+    ]
+    columns = ["strategy", "seeded", *(f"hypervolume (at {mark})" for mark in marks), "range", "IGD+", "on the front"]
+    text = f"Medians over {len(comparison.result.notes['race'][0]['runs'])} seeds, by the number of evaluations spent."
+    return [Section("Race of strategies", [text], [Grid(columns, rows)])]
+
+
+def comparison_data(comparison: Comparison) -> dict[str, Any]:
+    budgets = [name for name in comparison.result.objectives if name != comparison.primary]
+
+    def regret(row: Regret) -> dict[str, Any]:
+        return {
+            "budget": {name: row.budget.metrics[name] for name in budgets},
+            "design": row.heuristic.design,
+            "best": row.best.design,
+            "regret": row.gap.mean,
+            "half_width": row.gap.half_width,
+            "fresh": row.fresh,
+        }
+
+    methods = {
+        name: {
+            "evaluations": s.designs, "evaluated": len(s.trials), "capped": s.capped, "on_front": s.on_front,
+            "share_on_front": s.on_front / max(s.designs, 1), "hypervolume": s.hypervolume, "igd_plus": s.igd_plus,
+            "regret": list(map(regret, s.regrets)),
+        }
+        for name, s in comparison.standings.items()
+    }  # fmt: skip
+    pair = comparison.orderings
+    return {
+        "regret_in": comparison.primary,
+        "methods": methods,
+        "ordering_agrees": not pair[0].contradictions(pair[1]) if pair else None,
+        "race": [asdict(entrant) for entrant in comparison.race],
+    }
