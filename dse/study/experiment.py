@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from functools import cached_property, lru_cache
+from pathlib import Path
 from typing import Any
 
 from dse.errors import InputError, suggest
+from dse.execution.code_digest import function_digest
 from dse.execution.codec import value_digest
 from dse.execution.executor import failure_from
 from dse.parameters import Design, find_parameter
@@ -177,6 +179,10 @@ def _plain(value: Any) -> Any:
         return [_plain(item) for item in value]
     if value is None or isinstance(value, str | int) or (isinstance(value, float) and abs(value) < float("inf")):
         return value
+    if isinstance(value, Path):
+        return str(value)
+    if callable(value):
+        return f"function {function_digest(value)[:16]}"
     try:
         return f"{type(value).__name__} {value_digest(value)[:16]}"
     except (TypeError, OSError) as error:

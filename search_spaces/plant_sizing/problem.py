@@ -1,0 +1,97 @@
+"""The entry point of the problem `plant_sizing`."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import astuple
+from functools import partial
+
+import numpy as np
+
+from dse.analysis.linearised import singular_value_shifts
+from dse.analysis.ordering import Ordering
+from dse.errors import InputError, suggest
+from dse.evaluators.plant.linear import LinearLoop, evaluate_linear
+from dse.evaluators.plant.nonlinear import NonlinearLoop, evaluate_nonlinear
+from dse.parameters import Design, parse_parameter
+from dse.problem import Compute, Metric, Problem
+from dse.schema import parse
+from dse.search_spaces.plant_sizing.catalogue import Candidate, read_catalogue
+from dse.search_spaces.plant_sizing.settings import Settings, closed_loop
+from dse.stages import Call, Stage
+from dse.study.definition import Study
+
+_DIAMETER = Metric("diameter", "", "modelled", "the widest side of the reachable set's bounding box at any step.")
+_DEVIATIONS = (
+    Metric("deviation", "", "simulated", "the largest distance from the ideal trajectory under constant errors."),
+    Metric("avg_deviation", "", "simulated", "that distance, averaged over steps and the errors' signs."),
+)
+
+
+def build(study: Study) -> Problem:
+    settings = parse(Settings, study.settings, "settings")
+    loop, digests = closed_loop(settings, study.folder)
+    catalogue = _narrowed(read_catalogue(study.folder / settings.catalogue, settings.cost, settings.names), study)
+    if any(candidate.latency_ms for options in catalogue.values() for candidate in options.values()):
+        if not settings.step_s:
+            raise InputError("settings.step_s: the catalogue has latencies, so the length of a step is needed")
+        if isinstance(loop, LinearLoop) and settings.k is None:
+            raise InputError("the catalogue has latencies, which act through a controller; give b and k")
+    # The loop is part of the study's identity, so its results need no hash of their own.
+    if isinstance(loop, LinearLoop):
+        stage = Stage(partial(evaluate_linear, loop), "never", in_driver=True, label="reach", version="study")
+    else:
+        stage = Stage(partial(evaluate_nonlinear, loop), "study", label="simulate", version="study")
+
+    def chosen(design: Design) -> list[Candidate]:
+        return [options[str(design[state])] for state, options in catalogue.items()]
+
+    def stages(design: Design, seed: int) -> Call:
+        delays = [math.ceil(c.latency_ms / 1000 / (settings.step_s or 1) - 1e-9) for c in chosen(design)]
+        return stage([candidate.error for candidate in chosen(design)], delays)
+
+    cost = Metric(settings.cost, description="the sum of the chosen networks' costs, as in the catalogue.")
+    return Problem(
+        stages,
+        parameters={state: {"ordered": list(options)} for state, options in catalogue.items()},
+        merged=True,
+        metrics=[cost, *[_DIAMETER] * isinstance(loop, LinearLoop), *_DEVIATIONS],
+        known=lambda design: {settings.cost: round(math.fsum(candidate.cost for candidate in chosen(design)), 9)},
+        sensitivity=partial(_linearised, loop, catalogue),
+        errors=lambda *_: {state: [c.error / _error_range(o) for c in o.values()] for state, o in catalogue.items()},
+        identity={
+            "the plant's code": digests,
+            "the catalogue": [[astuple(candidate) for candidate in options.values()] for options in catalogue.values()],
+        },
+    )
+
+
+def _narrowed(catalogue: dict[str, dict[str, Candidate]], study: Study) -> dict[str, dict[str, Candidate]]:
+    """A study's own [parameters] pick from a state's candidates."""
+    for state, spec in study.parameters.items():
+        if state not in catalogue:
+            raise InputError(f"parameters: unknown state {state!r}; {suggest(state, catalogue)}")
+        parameter = parse_parameter(state, spec)
+        names = [str(value) for value in parameter.values]
+        if parameter.when or not names:
+            raise InputError(f"parameters.{state}: should be a list of names from the catalogue, with no condition")
+        for name in names:
+            if name not in catalogue[state]:
+                raise InputError(f"parameters.{state}: {name!r} is not a candidate; {suggest(name, catalogue[state])}")
+        catalogue[state] = {name: candidate for name, candidate in catalogue[state].items() if name in names}
+    return catalogue
+
+
+def _error_range(options: dict[str, Candidate]) -> float:
+    return max(candidate.error for candidate in options.values()) or 1.0
+
+
+def _linearised(
+    loop: LinearLoop | NonlinearLoop, catalogue: dict[str, dict[str, Candidate]], _: Compute, seeds: Sequence[int]
+) -> list[Ordering]:
+    ranges = np.array([_error_range(options) for options in catalogue.values()])
+    scores = singular_value_shifts(loop.closed_loop, loop.feedback, ranges)
+    method = (
+        "The change in the closed loop's largest singular value for a relative error in one state's estimate, with "
+        "each state scaled by its error range: the largest error among its candidates."
+    )
+    return [Ordering("linearised", "modelled", method, {s: [float(v)] for s, v in zip(catalogue, scores, strict=True)})]
