@@ -5,9 +5,7 @@ from typing import Any
 
 from dse.driver import open_driver
 from dse.execution.cache import FolderCache
-from dse.schema import parse
 from dse.search_spaces.f1tenth_sizing.graph import Graph
-from dse.search_spaces.f1tenth_sizing.settings import Settings, candidate_sizes
 from dse.study.experiment import Experiment
 from dse.study.loading import load_study
 
@@ -15,9 +13,7 @@ from dse.study.loading import load_study
 class SizingStudy:
     def __init__(self, overrides: dict[str, Any] | None = None) -> None:
         study = load_study("f1tenth_sizing", overrides)
-        settings = parse(Settings, study.settings)
-        self.experiment = Experiment(study)
-        self.graph = Graph(settings, candidate_sizes(settings, study.parameters))
+        self.experiment, self.graph = Experiment(study), Graph(study)
 
     def compute(self, calls: Any) -> Any:
         with open_driver(self.experiment, os.cpu_count() or 1, FolderCache(), None) as driver:

@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from dse.analysis.ordering import Ordering as Ordering
     from dse.api import check as check
     from dse.api import compare as compare
+    from dse.api import emit as emit
     from dse.api import export as export
     from dse.api import report as report
     from dse.api import run as run
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 # Imported on first use, so that `dse --help` and the workers load only what they need.
 _EXPORTS = {
     "analysis.ordering": ["Ordering"],
-    "api": ["check", "compare", "export", "report", "run", "sensitivity"],
+    "api": ["check", "compare", "emit", "export", "report", "run", "sensitivity"],
     "errors": ["InputError", "RunError"],
     "problem": ["Metric", "Problem"],
     "reporting.section": ["Section"],

@@ -17,10 +17,11 @@ from dse.pool import Pool
 from dse.progress import Watcher
 from dse.reporting.exports import render_export
 from dse.result import Result, load
+from dse.resume import require_same_study
 from dse.running import compare_study, run_study
 from dse.search.registry import STRATEGIES, choose_strategy
 from dse.search.stopping import StopRules
-from dse.store import COMPARISON
+from dse.store import COMPARISON, read_store
 from dse.study.definition import Study
 from dse.study.experiment import Experiment
 from dse.study.loading import load_study, stored_study
@@ -81,8 +82,7 @@ def compare(
             raise InputError(f"unknown strategy {name!r}; {suggest(name, STRATEGIES)}")
     if seeds < 1 or (budget is not None and budget < 1):
         raise InputError("seeds and budget should be at least 1")
-    study = study or opened.study or stored_study(opened.notes["source"], opened.folder)
-    with _driver(study, overrides, workers, cache, progress) as driver:
+    with _driver(_study_of(opened, study), overrides, workers, cache, progress) as driver:
         compare_study(driver, opened.folder, list(dict.fromkeys(names)), seeds, budget)
     updated = load(opened.folder)
     report(updated)
@@ -123,6 +123,34 @@ def sensitivity(
         return orderings
 
 
+def emit(
+    result: ResultLike,
+    trial: int,
+    out: str | Path | None = None,
+    *,
+    replicate: int = 0,
+    study: StudyLike | None = None,
+    cache: str | Path | None = None,
+) -> list[Path]:
+    """Write a trial's deployable files, such as its networks as ONNX, as they were on one of the search's seeds."""
+    opened = load(result)
+    designs, seeds = {t.number: t.design for t in opened.trials}, opened.notes["study"]["seeds"]
+    if trial not in designs:
+        raise InputError(f"{opened.folder} has no trial {trial}")
+    if not 0 <= replicate < len(seeds):
+        raise InputError(f"replicate should be from 0 to {len(seeds) - 1}, but is {replicate}")
+    with _driver(_study_of(opened, study), None, 0, cache, False) as driver, read_store(opened.folder) as store:
+        require_same_study(store, driver.experiment, opened.folder)
+        if driver.experiment.problem.files is None:
+            raise InputError("this study's problem has no files to emit")
+        files = driver.scheduler.compute(dict(driver.experiment.problem.files(designs[trial], seeds[replicate])))
+    folder = Path(out) if out else opened.folder / f"trial_{trial}"
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, content in files.items():
+        (folder / name).write_bytes(content)
+    return [folder / name for name in files]
+
+
 def export(result: ResultLike, format: str = "json", out: str | Path | None = None) -> str:
     """The trials as JSON or CSV text, also written to `out` if that is given."""
     text = render_export(load(result), format)
@@ -139,6 +167,10 @@ def report(result: ResultLike, out: str | Path | None = None) -> Path:
     file = Path(out) if out else opened.folder / "report.html"
     file.write_text(render_report(opened), encoding="utf-8")
     return file
+
+
+def _study_of(result: Result, given: StudyLike | None) -> StudyLike:
+    return given or result.study or stored_study(result.notes["source"], result.folder)
 
 
 @contextmanager

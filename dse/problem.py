@@ -62,5 +62,8 @@ class Problem:
     report: Callable[["Result", Compute], "Sequence[Section]"] | None = None
     """The problem's own sections. They are stored with the result, so showing them needs none of its code."""
 
+    files: Callable[[Design, int], Mapping[str, Any]] | None = None
+    """What `dse emit` writes for a design and seed: file names, each with bytes or a call that gives them."""
+
     identity: Mapping[str, Any] = field(default_factory=dict)
     """Whatever else decides the results, such as files. A study resumes only while these are unchanged."""

@@ -12,7 +12,18 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option, Typer
 
 import dse
-from dse.cli.options import Cache, Folder, Format, OutFile, OutputFormat, Sets, StudyName, Workers, overrides
+from dse.cli.options import (
+    Cache,
+    Folder,
+    Format,
+    MovedStudy,
+    OutFile,
+    OutputFormat,
+    Sets,
+    StudyName,
+    Workers,
+    overrides,
+)
 from dse.errors import InputError, RunError
 
 FAILED, BAD_INPUT, NOTHING_FEASIBLE, INTERRUPTED = 1, 2, 3, 130
@@ -104,7 +115,7 @@ def compare(
     strategies: Annotated[str | None, Option(help="Also race these, as in guided,optuna:tpe.")] = None,
     seeds: Annotated[int, Option(help="Runs of each strategy in the race.")] = 3,
     budget: Annotated[int | None, Option(help="For each strategy and heuristic. Default: the study's.")] = None,
-    study: Annotated[str | None, Option(help="The study file, if it has moved since the run.")] = None,
+    study: MovedStudy = None,
     cache: Cache = None,
     workers: Workers = None,
     sets: Sets = None,
@@ -133,6 +144,21 @@ def export(folder: Folder, format: Annotated[str, Option(help="json or csv.")] =
     text = dse.export(folder, format, out)
     if out is None:
         sys.stdout.write(text)
+
+
+@app.command()
+def emit(
+    folder: Folder,
+    trial: Annotated[int, Option(help="The trial's number.")],
+    out: Annotated[Path | None, Option(help="The folder to write. Default: DIR/trial_N.")] = None,
+    replicate: Annotated[int, Option(help="Which of the search's seeds, from 0.")] = 0,
+    study: MovedStudy = None,
+    cache: Cache = None,
+) -> None:
+    """Write a design's deployable files, such as its networks as ONNX."""
+    with _users_output_aside():
+        files = dse.emit(folder, trial, out, replicate=replicate, study=study, cache=cache)
+    print(*files, sep="\n")
 
 
 @app.command()

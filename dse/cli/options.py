@@ -13,6 +13,7 @@ class Format(StrEnum):
 
 
 StudyName = Annotated[str, Argument(metavar="STUDY", help="A study file, or a shipped study's name.")]
+MovedStudy = Annotated[str | None, Option(help="The study file, if it has moved since the run.")]
 Folder = Annotated[Path, Argument(metavar="DIR", help="A result folder.")]
 Cache = Annotated[Path | None, Option(help="The folder of stage results. Default: $DSE_CACHE, else the user's cache.")]
 Workers = Annotated[int | None, Option(help="Default: one for each core. 0 evaluates in this process.")]

@@ -1,5 +1,9 @@
 """Safety metrics of a run against the ideal one."""
 
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+from typing import Any
+
 import numpy as np
 
 from dse.arrays import Floats
@@ -28,4 +32,21 @@ def safety_metrics(actual: Floats, ideal: Floats, clearance: Floats, speed_m_s: 
         "worst_deviation_m": float(distance.max()),
         "min_clearance_m": float(clearance[-1].min()),
         "collisions": float((clearance[-1] <= 0).sum()),
+    }
+
+
+def over_scenarios(runs: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """The paper's two deviations as means over the scenarios, and the rest at their worst."""
+
+    def values(name: str) -> list[float]:
+        return [run[name] for run in runs]
+
+    return {
+        "avg_deviation_m": fmean(values("avg_deviation_m")),
+        "max_deviation_m": fmean(values("max_deviation_m")),
+        "worst_deviation_m": max(values("worst_deviation_m")),
+        **({"worst_scenario_deviation_m": max(values("avg_deviation_m"))} if len(runs) > 1 else {}),
+        "min_clearance_m": min(values("min_clearance_m")),
+        "collisions": sum(values("collisions")),
+        "evidence": {"runs": [{**run.get("evidence", {}), "avg_deviation_m": run["avg_deviation_m"]} for run in runs]},
     }

@@ -12,42 +12,52 @@ from dse.evaluators.closed_loop.deviation import safety_metrics
 from dse.evaluators.closed_loop.pursuit import pursue
 from dse.evaluators.closed_loop.scenario import STEP_S, Scenario, Timing
 from dse.evaluators.closed_loop.simulator import Simulator, open_simulator
-from dse.evaluators.closed_loop.track import Track, corridor_track
-from dse.evaluators.perception.fast_pass import FastNetworks
-from dse.evaluators.perception.network import Network
+from dse.evaluators.closed_loop.track import Track
+from dse.evaluators.perception.inference import AnyNetwork, open_networks, reach_m
 
-_PATH_POINTS = 60  # kept of each trajectory, for the report
+_PATH_POINTS, _MAX_PATH_POINTS = 60, 600  # kept of each trajectory for the report; more for long ones
 
 Estimator = Callable[[int, Simulator], Floats]
 
 
-def drive_ideal(scenario: Scenario) -> dict[str, Any]:
+def drive_ideal(scenario: Scenario, fields: dict[str, Any], name: str = "") -> dict[str, Any]:
     """The run with perfect estimates. Deviation from a crash means nothing, so a crash here refuses the study."""
-    track = corridor_track(scenario.corridor)
+    track = Track(**fields)
     poses, clearance = _loop(scenario, track, 0, lambda _, simulator: track.truth(simulator.poses()))
     for car in np.flatnonzero(clearance[-1] <= 0):
-        offset, heading = scenario.starts.pairs[car]
+        (_, offset, heading), contact = scenario.starts.triples[car], np.argmax(clearance[:, car] <= 0)
         raise InputError(
-            f"the ideal car hits a wall after {np.argmax(clearance[:, car] <= 0) * STEP_S:.2f} s from the start at "
-            f"{offset:g} of the width with heading {heading:g} degrees; change settings.starts, settings.corridor, "
-            "settings.controller or settings.duration_s"
+            f"{name}{': ' * bool(name)}the ideal car hits a wall at ({poses[contact, car, 0]:.1f}, "
+            f"{poses[contact, car, 1]:.1f}), {contact * STEP_S:.2f} s after the start at {offset:g} of the width with "
+            f"heading {heading:g} degrees, at ({poses[0, car, 0]:.1f}, {poses[0, car, 1]:.1f}); change "
+            "settings.starts, settings.controller or the track"
         )
-    return {"positions": poses[..., :2], "paths": _paths(poses, clearance), "walls": track.walls}
+    return {
+        "positions": poses[..., :2],
+        "paths": _paths(poses, clearance),
+        "walls": track.walls,
+        "closed": track.closed,
+    }
 
 
-def drive_biased(scenario: Scenario, ideal: Floats, bias: Sequence[float]) -> dict[str, float]:
+def drive_biased(scenario: Scenario, fields: dict[str, Any], ideal: Floats, bias: Sequence[float]) -> dict[str, float]:
     """The run in which each estimate is off by a constant."""
-    track, error = corridor_track(scenario.corridor), np.array(bias)[:, None]
+    track, error = Track(**fields), np.array(bias)[:, None]
     poses, clearance = _loop(scenario, track, 0, lambda _, simulator: track.truth(simulator.poses()) + error)
     return safety_metrics(poses, ideal, clearance, scenario.controller.speed_m_s)
 
 
 def drive(
-    scenario: Scenario, ideal: Floats, networks: Sequence[Network], timings: Sequence[Timing], seed: int
+    scenario: Scenario,
+    fields: dict[str, Any],
+    ideal: Floats,
+    networks: Sequence[AnyNetwork],
+    timings: Sequence[Timing],
+    seed: int,
 ) -> dict[str, Any]:
     """The run in which the networks estimate width, distance and heading from noisy scans."""
-    estimator = _network_estimator(networks, timings, scenario.steps, len(scenario.starts.pairs))
-    poses, clearance = _loop(scenario, corridor_track(scenario.corridor), seed, estimator)
+    scenario = scenario.model_copy(update={"lidar": scenario.lidar.within(reach_m(networks))})
+    poses, clearance = _loop(scenario, Track(**fields), seed, _network_estimator(scenario, networks, timings))
     metrics = safety_metrics(poses, ideal, clearance, scenario.controller.speed_m_s)
     return {**metrics, "evidence": {"paths": _paths(poses, clearance), "crashed": clearance[-1] <= 0}}
 
@@ -64,8 +74,9 @@ def scan_used(timing: Timing, steps: int) -> Ints:
     return used
 
 
-def _network_estimator(networks: Sequence[Network], timings: Sequence[Timing], steps: int, cars: int) -> Estimator:
-    fast, count = FastNetworks(networks), len(networks)
+def _network_estimator(scenario: Scenario, networks: Sequence[AnyNetwork], timings: Sequence[Timing]) -> Estimator:
+    opened, count = open_networks(networks, scenario.lidar.beams), len(networks)
+    steps, cars = scenario.steps, len(scenario.starts.triples)
     used = np.column_stack([scan_used(timing, steps) for timing in timings])
     wanted = np.zeros((steps, count), bool)
     wanted[used, np.arange(count)] = True
@@ -75,7 +86,7 @@ def _network_estimator(networks: Sequence[Network], timings: Sequence[Timing], s
 
     def estimate(step: int, simulator: Simulator) -> Floats:
         if step in scanning:
-            fast.estimate(simulator.scans(), wanted[step], history[step])
+            opened.estimate(simulator.scans(), wanted[step], history[step])
         estimates: Floats = flat.take(rows[step], axis=0)
         return estimates
 
@@ -84,7 +95,7 @@ def _network_estimator(networks: Sequence[Network], timings: Sequence[Timing], s
 
 def _loop(scenario: Scenario, track: Track, seed: int, estimate: Estimator) -> tuple[Floats, Floats]:
     """Poses [step, car, 3] and least clearance so far [step, car], from the start on."""
-    starts = track.starts(scenario.starts)
+    starts = track.starts(scenario)
     simulator = open_simulator(scenario, track, starts, seed)
     vehicle, controller = scenario.vehicle, scenario.controller
     lookahead_m, wheelbase_m, speed_m_s = controller.lookahead_m, vehicle.wheelbase_m, controller.speed_m_s
@@ -101,6 +112,8 @@ def _loop(scenario: Scenario, track: Track, seed: int, estimate: Estimator) -> t
 def _paths(poses: Floats, clearance: Floats) -> Floats:
     """[car, point, (x, y)], each ending at the car's first contact."""
     last = np.where(clearance[-1] <= 0, np.argmax(clearance <= 0, axis=0), len(poses) - 1)
-    steps = np.linspace(0, last, _PATH_POINTS + 1, axis=1).round().astype(int)
+    steps = (
+        np.linspace(0, last, np.clip(len(poses) // 50, _PATH_POINTS, _MAX_PATH_POINTS) + 1, axis=1).round().astype(int)
+    )
     paths: Floats = poses[steps, np.arange(len(last))[:, None], :2].astype(np.float32)
     return paths

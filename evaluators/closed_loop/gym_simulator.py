@@ -28,12 +28,12 @@ class GymSimulator:
     def __init__(self, scenario: Scenario, track: Track, starts: Floats, seed: int) -> None:
         seeds = np.random.default_rng(seed).integers(2**31, size=len(starts))
         # Each environment would repeat the map's distance transform, so they are built on one cell.
-        blank = _gym_track(track, np.zeros((1, 1)), np.zeros(2))
+        blank = _gym_track(track, np.zeros((1, 1)), [0, 0, 0], CELL_M)
         self.envs = [_environment(scenario, blank, int(car_seed)) for car_seed in seeds]
 
         lidar = scenario.lidar
         scanner = ScanSimulator2D(lidar.beams, lidar.fov_rad, max_range=lidar.range_m)
-        scanner.set_map(_gym_track(track, *_rasterise(track.walls)))
+        scanner.set_map(_gym_track(track, *(_unpack(**track.grid) if track.grid else _rasterise(track.walls))))
         scanner.scan = partial(scanner.scan, std_dev=lidar.noise_m)
         RaceCar.scan_simulator = scanner
         RaceCar.scan_angles = np.linspace(-lidar.fov_rad / 2, lidar.fov_rad / 2, lidar.beams)
@@ -61,17 +61,23 @@ def _environment(scenario: Scenario, track: Any, seed: int) -> Any:
         "lf": v.front_axle_m, "lr": v.rear_axle_m, "length": v.length_m, "width": v.width_m,
         "s_min": -v.max_steer_rad, "s_max": v.max_steer_rad, "sv_min": -v.steer_rate_rad_s,
         "sv_max": v.steer_rate_rad_s, "a_max": v.max_accel_m_s2, "v_switch": v.power_limit_speed_m_s,
-        "v_min": v.min_speed_m_s, "v_max": v.max_speed_m_s,
+        "v_min": v.min_speed_m_s, "v_max": v.max_speed_m_s, "mu": v.friction, "C_Sf": v.front_stiffness,
+        "C_Sr": v.rear_stiffness, "h": v.mass_height_m, "m": v.mass_kg, "I": v.inertia_kg_m2,
     }  # fmt: skip
+    model = "st" if v.model == "dynamic" else "ks"
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Chosen model is KS")
         return F110Env(
-            {"map": track, "num_agents": 1, "model": "ks", "timestep": STEP_S, "seed": seed, "params": params}
+            {"map": track, "num_agents": 1, "model": model, "timestep": STEP_S, "seed": seed, "params": params}
         )
 
 
-def _rasterise(walls: Floats) -> tuple[Floats, Floats]:
-    """A grid [row from the bottom, column] that is 0 where a wall passes, and its lower left corner."""
+def _unpack(free: Any, origin: list[float], cell_m: float) -> tuple[Floats, list[float], float]:
+    return np.unpackbits(free, axis=1) * np.float32(255), origin, cell_m
+
+
+def _rasterise(walls: Floats) -> tuple[Floats, list[float], float]:
+    """A grid [row from the bottom, column] that is 0 where a wall passes, its lower left pose, and its cell."""
     ends = walls.reshape(-1, 2)
     # Gym's rays stop between a wall cell's near edge and one cell further, so walls lie mid-cell where they can.
     origin = ends.min(axis=0) - 4.5 * CELL_M
@@ -83,12 +89,12 @@ def _rasterise(walls: Floats) -> tuple[Floats, Floats]:
         # Rays advance by whole cells and could slip through a diagonal gap, so each turn gets a corner cell.
         grid[row, column] = grid[row[1:], column[:-1]] = 0
     grid[-1, -1] = 0  # a ray that leaves the map reads this cell
-    return grid, origin
+    return grid, [*origin, 0.0], CELL_M
 
 
-def _gym_track(track: Track, grid: Floats, origin: Floats) -> Any:
+def _gym_track(track: Track, grid: Floats, origin: list[float], cell_m: float) -> Any:
     spec = TrackSpec(
-        name=None, image=None, resolution=CELL_M, origin=(*origin, 0.0), negate=0, occupied_thresh=0.5, free_thresh=0.5
+        name=None, image=None, resolution=cell_m, origin=tuple(origin), negate=0, occupied_thresh=0.5, free_thresh=0.5
     )
     xs, ys = np.linspace(track.centre[0, :2], track.centre[1, :2], 4).T  # only Gym's random reset would use it
     line = Raceline(xs=xs, ys=ys, velxs=np.ones_like(xs))

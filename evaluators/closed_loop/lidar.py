@@ -1,4 +1,4 @@
-"""LiDAR scans against walls that are line segments."""
+"""LiDAR scans against walls that are line segments, each seen from its left side only."""
 
 import math
 
@@ -45,12 +45,12 @@ def _cast(
         x, y, cos, sin = poses[car, 0], poses[car, 1], math.cos(poses[car, 2]), math.sin(poses[car, 2])
         for s in range(len(segments)):
             ax, ay, bx, by = segments[s, 0] - x, segments[s, 1] - y, segments[s, 2] - x, segments[s, 3] - y
-            ax, ay, bx, by = ax * cos + ay * sin, ay * cos - ax * sin, bx * cos + by * sin, by * cos - bx * sin
-            area = ax * by - ay * bx
-            if area < 0:  # make a the clockwise end
-                ax, ay, bx, by, area = bx, by, ax, ay, -area
-            if area < 1e-9:  # seen edge on
+            if min(ax, bx) > reach or max(ax, bx) < -reach or min(ay, by) > reach or max(ay, by) < -reach:
                 continue
+            area = ax * by - ay * bx
+            if area < 1e-9:  # seen edge on, or from behind, where another wall hides it
+                continue
+            ax, ay, bx, by = ax * cos + ay * sin, ay * cos - ax * sin, bx * cos + by * sin, by * cos - bx * sin
             first, last = (math.atan2(ay, ax) + fov / 2) * per_rad, (math.atan2(by, bx) + fov / 2) * per_rad
             if first > last:  # the segment passes behind the car, so it covers both ends of the scan
                 _fill(scan, rays, first, beams - 1.0, area, bx - ax, by - ay)

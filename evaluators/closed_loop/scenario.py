@@ -1,7 +1,7 @@
 """The settings of one driving experiment. Light to import, so that a study validates without Numba."""
 
 import math
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, NegativeFloat, NonNegativeFloat, PositiveFloat, model_validator
@@ -10,12 +10,14 @@ from dse.schema import Table
 
 STEP_S = 0.01
 COMPONENTS = ("width", "distance", "heading")
+_MAX_CAR_STEPS = 10_000_000
 UNITS = {"width": "m", "distance": "m", "heading": "rad"}
 
 
 class Vehicle(Table):
     """The defaults are F1TENTH Gym's."""
 
+    model: Literal["kinematic", "dynamic"] = "kinematic"
     front_axle_m: PositiveFloat = 0.15875
     rear_axle_m: PositiveFloat = 0.17145
     length_m: PositiveFloat = 0.58
@@ -26,6 +28,13 @@ class Vehicle(Table):
     power_limit_speed_m_s: PositiveFloat = 7.319
     min_speed_m_s: NegativeFloat = -5.0
     max_speed_m_s: PositiveFloat = 20.0
+    # The dynamic model alone reads these. A stiffness is side force for each unit of load and radian of slip.
+    friction: PositiveFloat = 1.0489
+    front_stiffness: PositiveFloat = 4.718
+    rear_stiffness: PositiveFloat = 5.4562
+    mass_height_m: NonNegativeFloat = 0.074
+    mass_kg: PositiveFloat = 3.74
+    inertia_kg_m2: PositiveFloat = 0.04712
 
     @property
     def wheelbase_m(self) -> float:
@@ -39,6 +48,10 @@ class Lidar(Table):
     fov_rad: float = Field(4.7, gt=0, lt=2 * math.pi)
     range_m: PositiveFloat = 30.0
     noise_m: NonNegativeFloat = 0.01
+
+    def within(self, reach_m: float) -> "Lidar":
+        """A cheaper LiDAR whose readings are the same once cut to `reach_m`."""
+        return self.model_copy(update={"range_m": min(self.range_m, reach_m + 8 * self.noise_m)})
 
 
 class Controller(Table):
@@ -63,9 +76,26 @@ class Corridor(Table):
         return self
 
 
-class Starts(Table):
-    """Every pairing of a distance from the right wall, as a share of the width, with a heading."""
+class Circuit(Table):
+    """A generated closed track."""
 
+    seed: int = Field(0, ge=0)
+    length_m: float = Field(80.0, gt=0, le=2000)
+    min_width_m: PositiveFloat = 2.0
+    max_width_m: PositiveFloat = 3.5
+
+    @model_validator(mode="after")
+    def _check_widths(self) -> Self:
+        if self.min_width_m > self.max_width_m:
+            raise ValueError(f"min_width_m = {self.min_width_m:g} is above max_width_m = {self.max_width_m:g}")
+        return self
+
+
+class Starts(Table):
+    """Every combination of a place along the track, a distance from the right wall as a share of the width, and a
+    heading."""
+
+    stations: int = Field(1, ge=1, le=100)
     offsets: tuple[Annotated[float, Field(gt=0, lt=1)], ...] = Field(
         (0.15, 0.25, 0.32, 0.5, 0.67, 0.75, 0.85), min_length=1, max_length=32
     )
@@ -74,8 +104,8 @@ class Starts(Table):
     )
 
     @property
-    def pairs(self) -> list[tuple[float, float]]:
-        return [(offset, heading) for offset in self.offsets for heading in self.headings_deg]
+    def triples(self) -> list[tuple[int, float, float]]:
+        return list(product(range(self.stations), self.offsets, self.headings_deg))
 
 
 class Timing(Table):
@@ -87,12 +117,17 @@ class Timing(Table):
 
 class Scenario(Table):
     simulator: Literal["numba", "gym"] = "numba"
-    duration_s: float = Field(12.0, ge=STEP_S, le=600)
-    corridor: Corridor = Corridor()
+    duration_s: float = Field(12.0, ge=STEP_S, le=3600)
     starts: Starts = Starts()
     vehicle: Vehicle = Vehicle()
     lidar: Lidar = Lidar()
     controller: Controller = Controller()
+
+    @model_validator(mode="after")
+    def _check_size(self) -> Self:
+        if self.steps * len(self.starts.triples) > _MAX_CAR_STEPS:
+            raise ValueError(f"starts times steps may be at most {_MAX_CAR_STEPS:,}; reduce starts or duration_s")
+        return self
 
     @property
     def steps(self) -> int:

@@ -2,23 +2,47 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numba import njit
 
 from dse.arrays import Floats
-from dse.evaluators.closed_loop.scenario import Corridor, Starts
+from dse.evaluators.closed_loop.scenario import Corridor, Scenario
 
 
 @dataclass(frozen=True)
 class Track:
-    walls: Floats  # [segment, (x0, y0, x1, y1)]
-    centre: Floats  # [point, (x, y, distance to the right wall, distance to the left wall)]
+    """Stages pass a track as the dictionary of its fields."""
 
-    def starts(self, starts: Starts) -> Floats:
-        """Poses (x, y, yaw) across the track at the origin."""
-        width, distance, _ = self.truth(np.zeros((1, 3)))[:, 0]
-        return np.array([(0.0, offset * width - distance, math.radians(yaw)) for offset, yaw in starts.pairs])
+    walls: Floats  # [segment, (x0, y0, x1, y1)], with the free side on the left
+    centre: Floats  # [point, (x, y, distance to the right wall, to the left wall)]; a loop repeats its first point
+    start_m: float = 0.0  # along the centre line
+    grid: dict[str, Any] | None = None  # the map that the walls came from, for Gym
+
+    @cached_property
+    def arc_m(self) -> Floats:
+        return np.concatenate([[0], np.hypot(*np.diff(self.centre[:, :2], axis=0).T).cumsum()])
+
+    @property
+    def closed(self) -> bool:
+        return bool((self.centre[0] == self.centre[-1]).all())
+
+    def section(self, arc_m: Floats) -> Floats:
+        """[(x, y, distance to the right wall, to the left wall, direction), place] along the centre line."""
+        index = (np.searchsorted(self.arc_m, arc_m, "right") - 1).clip(0, len(self.centre) - 2)
+        here, step = self.centre[index], self.centre[index + 1] - self.centre[index]
+        share = (arc_m - self.arc_m[index]) / (self.arc_m[index + 1] - self.arc_m[index])
+        return np.vstack([(here + share[:, None] * step).T, np.arctan2(step[:, 1], step[:, 0])])
+
+    def starts(self, scenario: Scenario) -> Floats:
+        """Poses (x, y, yaw). Stations are spread round a loop, or over as much of an open track as leaves room."""
+        station, offset, heading = np.array(scenario.starts.triples).T
+        travel = 0 if self.closed else scenario.duration_s * scenario.controller.speed_m_s
+        span = max(self.arc_m[-1] - self.start_m - travel, 0)
+        section = self.section(self.start_m + station * span / scenario.starts.stations)
+        return place(section, offset * (section[2] + section[3]), np.radians(heading))
 
     def truth(self, poses: Floats) -> Floats:
         """What a perfect estimator reports, as [(width, distance from the right wall, heading), car]."""
@@ -27,16 +51,28 @@ class Track:
         return truth
 
 
-def corridor_walls(xs: Floats, widths: Floats) -> Floats:
-    """The walls, [..., segment, 4], of closed corridors whose profiles are given as [..., point]."""
-    right, left = np.stack([xs, -widths / 2], axis=-1), np.stack([xs, widths / 2], axis=-1)
-    corners = np.concatenate([right, left[..., ::-1, :]], axis=-2)
+def place(section: Floats, distance: Floats, heading: Floats) -> Floats:
+    """Poses at a distance from the right wall, and a heading relative to the centre line."""
+    x, y, right, _, direction = section
+    offset = distance - right
+    return np.column_stack([x - offset * np.sin(direction), y + offset * np.cos(direction), direction + heading])
+
+
+def outline_walls(corners: Floats) -> Floats:
+    """The walls [..., segment, 4] of polygons [..., corner, 2]."""
     return np.concatenate([corners, np.roll(corners, -1, axis=-2)], axis=-1)
 
 
-def corridor_track(corridor: Corridor) -> Track:
+def corridor_walls(xs: Floats, widths: Floats) -> Floats:
+    """The walls of closed corridors whose profiles are given as [..., point]."""
+    right, left = np.stack([xs, -widths / 2], axis=-1), np.stack([xs, widths / 2], axis=-1)
+    return outline_walls(np.concatenate([right, left[..., ::-1, :]], axis=-2))
+
+
+def corridor_track(corridor: Corridor) -> dict[str, Any]:
     xs, widths = np.array(corridor.profile_m).T
-    return Track(corridor_walls(xs, widths), np.column_stack([xs, np.zeros_like(xs), widths / 2, widths / 2]))
+    centre = np.column_stack([xs, np.zeros_like(xs), widths / 2, widths / 2])
+    return {"walls": corridor_walls(xs, widths), "centre": centre, "start_m": -xs[0]}
 
 
 @njit(cache=True)
@@ -46,10 +82,13 @@ def _locate(centre: Floats, poses: Floats, truth: Floats) -> None:
         for i in range(len(centre) - 1):
             dx, dy = centre[i + 1, 0] - centre[i, 0], centre[i + 1, 1] - centre[i, 1]
             px, py = poses[car, 0] - centre[i, 0], poses[car, 1] - centre[i, 1]
-            t = min(max((px * dx + py * dy) / (dx * dx + dy * dy), 0.0), 1.0)
+            length = dx * dx + dy * dy
+            if px * px + py * py > 2 * (nearest + length):  # no point of this piece can be nearer
+                continue
+            t = min(max((px * dx + py * dy) / length, 0.0), 1.0)
             squared = (px - t * dx) ** 2 + (py - t * dy) ** 2
             if squared < nearest:
-                nearest, at, share, offset = squared, i, t, (dx * py - dy * px) / math.hypot(dx, dy)
+                nearest, at, share, offset = squared, i, t, (dx * py - dy * px) / math.sqrt(length)
         right = centre[at, 2] + share * (centre[at + 1, 2] - centre[at, 2])
         left = centre[at, 3] + share * (centre[at + 1, 3] - centre[at, 3])
         along = math.atan2(centre[at + 1, 1] - centre[at, 1], centre[at + 1, 0] - centre[at, 0])

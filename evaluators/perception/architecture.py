@@ -60,6 +60,24 @@ class Architecture(Table):
         return self.parameters(beams) * 4 / 1000
 
 
+class Reshaping(Table):
+    """Changes to an architecture, which a study can search as parameters."""
+
+    filters: PositiveInt | None = None
+    depth: int | None = Field(None, ge=0, le=12)
+    hidden: PositiveInt | None = None
+
+    def apply(self, base: Architecture) -> Architecture:
+        """Every convolution gets `filters`, and every hidden layer `hidden` units. `depth` drops the last
+        convolutions, or adds ones that halve the length."""
+        extra = Convolution(filters=base.conv[-1].filters if base.conv else 8, kernel=2, stride=2)
+        conv = base.conv if self.depth is None else (*base.conv, *[extra] * self.depth)[: self.depth]
+        return Architecture(
+            conv=tuple(layer.model_copy(update={"filters": self.filters or layer.filters}) for layer in conv),
+            hidden=(self.hidden,) * max(len(base.hidden), 1) if self.hidden else base.hidden,
+        )
+
+
 class Training(Table):
     steps: PositiveInt = 10_000
     batch: int = Field(32, ge=1, le=4096)

@@ -16,6 +16,7 @@ from numba.extending import intrinsic
 from dse.arrays import Floats, Ints, Mask
 from dse.evaluators.perception.network import Network
 
+_ACTIVATIONS = ("", "elu", "relu")
 _LANES = 16
 _BLOCK = 8  # sums held in registers at once; buffers are padded so that a block may run past a layer's end
 
@@ -30,7 +31,8 @@ class FastNetworks:
                 positions, step = (length - kernel) // layer["stride"] + 1, layer["stride"] * channels
                 packed = np.column_stack([layer["weight"].reshape(filters, -1), layer["bias"]])
                 weights.append(np.pad(packed, ((0, -filters % _BLOCK), (0, 0))).ravel())
-                table.append((at, filters, kernel * channels, positions, step, layer["pool"], layer["elu"]))
+                activation = _ACTIVATIONS.index(layer["activation"])
+                table.append((at, filters, kernel * channels, positions, step, layer["pool"], activation))
                 at += len(weights[-1])
                 rows = max(rows, length * channels + _BLOCK * step, (positions + _BLOCK) * filters)
                 length = positions // layer["pool"]
@@ -77,8 +79,8 @@ def _estimate(
 
 @njit(cache=True)
 def _apply(weights: Floats, layer: Ints, x: Floats, y: Floats) -> None:
-    """One layer, from `x` back into `x`. Pooling comes before ELU, which is monotone."""
-    at, filters, terms, positions, step, pool, elu = layer
+    """One layer, from `x` back into `x`. Pooling comes before the activation, which is monotone."""
+    at, filters, terms, positions, step, pool, activation = layer
     if positions == 1:
         for f in range(0, filters, _BLOCK):
             _sum_block(weights, at + f * (terms + 1), terms + 1, x, 0, 0, y, f, 1, terms)
@@ -91,11 +93,12 @@ def _apply(weights: Floats, layer: Ints, x: Floats, y: Floats) -> None:
         for p in range(positions // pool):
             for i in range(pool):
                 _keep_larger(y, p * filters, (p * pool + i) * filters, filters, i == 0)
-    if elu:
+    if activation == 1:
         _elu(y, x, positions // pool * width)
     else:
+        floor = np.float32(0 if activation else -np.inf)
         for i in range(positions // pool * width):
-            x[i] = y[i]
+            x[i] = max(y[i], floor)
 
 
 @njit(cache=True, inline="always")

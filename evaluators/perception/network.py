@@ -6,13 +6,13 @@ from dse.arrays import Floats
 
 
 class Layer(TypedDict):
-    """A convolution, max pooling and optionally ELU. A dense layer's kernel spans its whole input."""
+    """A convolution, max pooling and optionally an activation. A dense layer's kernel spans its whole input."""
 
     weight: Floats  # [filter, kernel position, input channel]
     bias: Floats
     stride: int
     pool: int
-    elu: bool
+    activation: str  # "elu", "relu" or empty
 
 
 class Network(TypedDict):

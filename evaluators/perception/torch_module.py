@@ -24,7 +24,7 @@ def torch_module(network: Network) -> nn.Sequential:
         parts.append(linear)
         if layer["pool"] > 1:
             parts.append(nn.MaxPool1d(layer["pool"]))
-        if layer["elu"]:
-            parts.append(nn.ELU())
+        if layer["activation"]:
+            parts.append(nn.ELU() if layer["activation"] == "elu" else nn.ReLU())
         length = ((length - kernel) // layer["stride"] + 1) // layer["pool"]
     return nn.Sequential(*parts).eval().requires_grad_(False)

@@ -12,43 +12,39 @@ from torch.nn import functional
 from torch.optim.adam import adam
 
 from dse.arrays import Floats
-from dse.evaluators.closed_loop.lidar import Scanner
 from dse.evaluators.closed_loop.scenario import COMPONENTS, Lidar
 from dse.evaluators.perception.architecture import Architecture, LayerShape, Training
-from dse.evaluators.perception.corridors import draw_scans
+from dse.evaluators.perception.inference import held_out_mse
 from dse.evaluators.perception.network import Layer, Network
+from dse.evaluators.perception.samples import Sampler, Tracks
 
 _CLIP_M = 10.0
 _SCALE, _SHIFT = 0.4, -1.2  # brings ranges to about zero mean and unit spread; folded into the first layer
 _DECAY_SHARE = 0.5  # the learning rate falls linearly to zero over this last share of the steps
 _CHUNK = 512
-_HELD_OUT = 8192
-_TRAINING_STREAM, _HELD_OUT_STREAM = 1, 2
+_TRAINING_STREAM = 1
 
 
-def train(component: str, architecture: Architecture, lidar: Lidar, training: Training, seed: int) -> dict[str, Any]:
-    """The network and its mean squared error on held-out corridors. All sizes see the same scans for a seed."""
+def train(
+    component: str, architecture: Architecture, lidar: Lidar, training: Training, seed: int, tracks: Tracks = (None,)
+) -> dict[str, Any]:
+    """The network and its held-out mean squared error. All sizes see the same scans for a seed."""
     row = COMPONENTS.index(component)
     rng = np.random.default_rng([_TRAINING_STREAM, row, seed])
     shapes = architecture.shapes(lidar.beams)
-    scanner = Scanner(lidar, rng)
-    mean = float(draw_scans(rng, scanner, _CHUNK)[1][row].mean())
+    sampler = Sampler(lidar.within(_CLIP_M), tracks, rng)
+    mean = float(sampler.draw(_CHUNK)[1][row].mean())
     start = rng.spawn(1)[0]
     weights = [_initial_weight(start, shape) for shape in shapes]
     biases = [torch.zeros(shape.filters, 1) for shape in shapes]
     biases[-1] += mean
 
     with _one_thread():
-        _fit(shapes, weights, biases, _batches(rng, scanner, row, training.batch), training)
-        held_out = np.random.default_rng([_HELD_OUT_STREAM])
-        scans, labels = draw_scans(held_out, Scanner(lidar, held_out), _HELD_OUT)
-        with torch.no_grad():
-            parts = _normalise(scans).split(_CHUNK)
-            estimates = torch.cat([_forward(shapes, weights, biases, part.T) for part in parts])
-        mse = float(functional.mse_loss(estimates, torch.from_numpy(labels[row])))
-    if not math.isfinite(mse):
+        _fit(shapes, weights, biases, _batches(sampler, row, training.batch), training)
+    if not all(weight.isfinite().all() for weight in weights):
         raise ArithmeticError(f"training the {component} network diverged; lower settings.training.learning_rate")
-    return {"network": _export(shapes, weights, biases, lidar.beams), "mse": mse}
+    network = _export(shapes, weights, biases, lidar.beams)
+    return {"network": network, "mse": held_out_mse(network, component, lidar, tracks)}
 
 
 @contextmanager
@@ -74,9 +70,9 @@ def _normalise(scans: Floats) -> Tensor:
     return torch.from_numpy(scans).clamp_(max=_CLIP_M).mul_(_SCALE).add_(_SHIFT)
 
 
-def _batches(rng: np.random.Generator, scanner: Scanner, row: int, batch: int) -> Iterator[tuple[Tensor, Tensor]]:
+def _batches(sampler: Sampler, row: int, batch: int) -> Iterator[tuple[Tensor, Tensor]]:
     while True:
-        scans, labels = draw_scans(rng, scanner, max(_CHUNK // batch, 1) * batch)
+        scans, labels = sampler.draw(max(_CHUNK // batch, 1) * batch)
         yield from zip(_normalise(scans).T.split(batch, dim=1), torch.from_numpy(labels[row]).split(batch), strict=True)
 
 
@@ -135,6 +131,12 @@ def _export(shapes: list[LayerShape], weights: list[Tensor], biases: list[Tensor
         weight = np.where(np.abs(weight) < 1e-20, 0, weight)  # their products would be subnormal
         weight = weight.reshape(shape.filters, shape.kernel, shape.channels)
         layers.append(
-            Layer(weight=weight, bias=bias, stride=shape.stride, pool=shape.pool, elu=shape is not shapes[-1])
+            Layer(
+                weight=weight,
+                bias=bias,
+                stride=shape.stride,
+                pool=shape.pool,
+                activation="" if shape is shapes[-1] else "elu",
+            )
         )
     return Network(beams=beams, clip_m=_CLIP_M, layers=layers)

@@ -1,44 +1,86 @@
 """The stages of the problem, and how they connect."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from typing import Any
 
-from dse.evaluators.closed_loop.scenario import COMPONENTS, Scenario
+from dse.evaluators.closed_loop.map_files import find_centre_line, read_centre_line, read_map_spec
+from dse.evaluators.closed_loop.scenario import COMPONENTS, Corridor
+from dse.evaluators.perception.architecture import Architecture
 from dse.parameters import Design
-from dse.search_spaces.f1tenth_sizing.settings import Settings
+from dse.schema import parse
+from dse.search_spaces.f1tenth_sizing.candidates import Candidates, OnnxFile
+from dse.search_spaces.f1tenth_sizing.settings import Drive, Settings
 from dse.stages import Call, Stage
+from dse.study.definition import Study
 
+_CORRIDOR = Stage("dse.evaluators.closed_loop.track:corridor_track")
+_CIRCUIT = Stage("dse.evaluators.closed_loop.circuit:generate_circuit")
+_MAP = Stage("dse.evaluators.closed_loop.occupancy:map_track")
 _TRAIN = Stage("dse.evaluators.perception.training:train")
+_ADOPT = Stage("dse.evaluators.perception.inference:adopt")
+_AS_ONNX = Stage("dse.evaluators.perception.inference:as_onnx", reuse="never", in_driver=True)
 _DRIVE = Stage("dse.evaluators.closed_loop.driving:drive")
 _DRIVE_IDEAL = Stage("dse.evaluators.closed_loop.driving:drive_ideal")
 _DRIVE_BIASED = Stage("dse.evaluators.closed_loop.driving:drive_biased")
+_COMBINE = Stage("dse.evaluators.closed_loop.deviation:over_scenarios", reuse="never", in_driver=True)
 
 
-@dataclass(frozen=True)
 class Graph:
-    settings: Settings
-    sizes: dict[str, list[str]]
-    """Each component's candidates, smallest first."""
+    def __init__(self, study: Study) -> None:
+        self.settings = parse(Settings, study.settings, "settings")
+        self.candidates = Candidates(self.settings, study.parameters, study.folder)
+        self.sizes = self.candidates.sizes
+        drives = self.settings.drives()
+        self.names = [drive.name if len(drives) > 1 else "" for drive in drives]
+        self.scenarios = [drive.scenario for drive in drives]
+        self.tracks = [_track(drive, study) for drive in drives]
+        self.ideals = list(map(_DRIVE_IDEAL, self.scenarios, self.tracks, self.names))
+        # The networks learn every distinct track. For a corridor they learn random corridors instead.
+        places = {
+            (d.circuit, d.map, d.centre_line): None if d.on_corridor else t
+            for d, t in zip(drives, self.tracks, strict=True)
+        }
+        self._training_tracks = list(places.values())
 
-    @cached_property
-    def scenario(self) -> Scenario:
-        return self.settings.scenario
+    @property
+    def files(self) -> list[tuple[str, OnnxFile]]:
+        """The users' networks, each with the component that it is a candidate for."""
+        candidates = ((c, self.candidates.of_size(size)) for c, sizes in self.sizes.items() for size in sizes)
+        return [(component, network) for component, network in candidates if isinstance(network, OnnxFile)]
 
-    @cached_property
-    def ideal(self) -> Call:
-        return _DRIVE_IDEAL(self.scenario)
+    def obtain(self, component: str, network: Architecture | OnnxFile, seed: int) -> Call:
+        """Gives `network` and its held-out `mse`, by training or from the file."""
+        settings = self.settings
+        if isinstance(network, OnnxFile):
+            return _ADOPT(network.model, network.name, component, settings.lidar, self._training_tracks)
+        return _TRAIN(component, network, settings.lidar, settings.training, seed, self._training_tracks)
 
     def train(self, component: str, size: str, seed: int) -> Call:
-        return _TRAIN(component, self.settings.sizes[size], self.settings.lidar, self.settings.training, seed)
+        return self.obtain(component, self.candidates.of_size(size), seed)
+
+    def networks(self, design: Design, seed: int) -> list[Call]:
+        return [self.obtain(c, self.candidates.network(c, design), seed)["network"] for c in COMPONENTS]
 
     def drive(self, design: Design, seed: int) -> Call:
-        networks = [self.train(component, str(design[component]), seed)["network"] for component in COMPONENTS]
-        timings = [self.settings.timing_of(component, design) for component in COMPONENTS]
-        return _DRIVE(self.scenario, self.ideal["positions"], networks, timings, seed)
+        timings = [self.candidates.timing(component, design) for component in COMPONENTS]
+        return self._in_every_scenario(_DRIVE, self.networks(design, seed), timings, seed)
 
     def drive_biased(self, bias: Sequence[float]) -> Call:
-        return _DRIVE_BIASED(self.scenario, self.ideal["positions"], list(bias))
+        return self._in_every_scenario(_DRIVE_BIASED, list(bias))
 
-    def known(self, design: Design) -> dict[str, float]:
-        return {"memory_kb": round(sum(self.settings.memory_kb(design[component]) for component in COMPONENTS), 6)}
+    def onnx_files(self, design: Design, seed: int) -> dict[str, Call]:
+        return {
+            f"{c}.onnx": _AS_ONNX(network) for c, network in zip(COMPONENTS, self.networks(design, seed), strict=True)
+        }
+
+    def _in_every_scenario(self, stage: Stage, *more: Any) -> Call:
+        each = zip(self.scenarios, self.tracks, self.ideals, strict=True)
+        return _COMBINE([stage(scenario, track, ideal["positions"], *more) for scenario, track, ideal in each])
+
+
+def _track(drive: Drive, study: Study) -> Call:
+    if drive.map:
+        spec, image = read_map_spec(study.folder / drive.map)
+        line = study.folder / drive.centre_line if drive.centre_line else find_centre_line(study.folder / drive.map)
+        return _MAP(spec, image, *read_centre_line(line))
+    return _CIRCUIT(drive.circuit) if drive.circuit else _CORRIDOR(drive.corridor or Corridor())

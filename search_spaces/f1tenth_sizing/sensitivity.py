@@ -17,7 +17,7 @@ _LINEARISE = Stage("dse.evaluators.closed_loop.linearisation:linearise")
 
 def orderings(graph: Graph, compute: Compute, seeds: Sequence[int]) -> list[Ordering]:
     smallest = [[graph.train(c, graph.sizes[c][0], seed)["mse"] for c in COMPONENTS] for seed in seeds]
-    mse, loop = compute([smallest, _LINEARISE(graph.settings.vehicle, graph.settings.controller)])
+    mse, loop = compute([smallest, _LINEARISE(graph.scenarios[0].vehicle, graph.scenarios[0].controller)])
     ranges = np.sqrt(mse)  # [seed, component]
     biased = [
         [[graph.drive_biased((sign * bias).tolist())["avg_deviation_m"] for sign in (1, -1)] for bias in np.diag(row)]

@@ -1,18 +1,60 @@
-"""The problem's settings and parameters, checked against each other."""
+"""The problem's settings."""
 
 from collections.abc import Mapping
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
-from dse.errors import InputError, suggest
-from dse.evaluators.closed_loop.scenario import COMPONENTS, Scenario, Timing
+from dse.errors import InputError
+from dse.evaluators.closed_loop.scenario import Circuit, Corridor, Scenario, Starts, Timing
 from dse.evaluators.perception.architecture import SIZES, Architecture, Training
-from dse.parameters import Design, parse_parameter
 from dse.schema import Table, parse
 
-DEFAULT_SIZES = {"width": ["a", "b", "c", "d", "e"], "distance": ["a", "b", "c"], "heading": ["a", "b", "c"]}
-TIMING_PARAMETERS = {f"{component}_{key}": key for component in COMPONENTS for key in Timing.model_fields}
+_TRACK_KEYS = ("corridor", "circuit", "map")
+_STARTS_ON_A_TRACK = {"stations": 7, "offsets": (0.35, 0.5, 0.65), "headings_deg": (0.0,)}
+
+
+class Drive(Scenario):
+    """A scenario and the track that it takes place on, which is the default corridor if none is given."""
+
+    name: str = ""
+    corridor: Corridor | None = None
+    circuit: Circuit | None = None
+    map: Path | None = None
+    centre_line: Path | None = None
+
+    @model_validator(mode="after")
+    def _check_track(self) -> Self:
+        if sum(getattr(self, key) is not None for key in _TRACK_KEYS) > 1:
+            raise ValueError("give only one of corridor, circuit and map")
+        if self.centre_line and not self.map:
+            raise ValueError("centre_line needs a map")
+        return self
+
+    @property
+    def on_corridor(self) -> bool:
+        return self.circuit is None and self.map is None
+
+    @property
+    def scenario(self) -> Scenario:
+        """Only what the closed loop reads, so that other settings stay out of its cache key."""
+        fields = {name: getattr(self, name) for name in Scenario.model_fields}
+        if not self.on_corridor:  # the paper's starts would put the car into the wall of a narrow track
+            fields["starts"] = Starts(**_STARTS_ON_A_TRACK | self.starts.model_dump(exclude_unset=True))
+        return Scenario(**fields)
+
+
+class Size(Architecture):
+    """An architecture to train, or the user's own trained network."""
+
+    onnx: Path | None = None
+
+    @model_validator(mode="after")
+    def _check_kind(self) -> Self:
+        if self.onnx and (self.conv or self.hidden):
+            raise ValueError("give either onnx, or conv and hidden")
+        return self
 
 
 class Timings(Table):
@@ -21,51 +63,34 @@ class Timings(Table):
     heading: Timing = Timing()
 
 
-class Settings(Scenario):
-    sizes: dict[str, Architecture] = Field(default_factory=lambda: dict(SIZES))
+_BUILT_IN = {name: Size(**dict(architecture)) for name, architecture in SIZES.items()}
+
+
+class Settings(Drive):
+    scenarios: list[dict[str, Any]] = Field(default_factory=list, max_length=100)
+    sizes: dict[str, Size] = Field(default_factory=lambda: dict(_BUILT_IN))
     training: Training = Training()
     timing: Timings = Timings()
 
     @field_validator("sizes")
     @classmethod
-    def _add_built_in_sizes(cls, sizes: dict[str, Architecture]) -> dict[str, Architecture]:
-        return {**SIZES, **sizes}
+    def _add_built_in_sizes(cls, sizes: dict[str, Size]) -> dict[str, Size]:
+        return {**_BUILT_IN, **sizes}
 
-    @property
-    def scenario(self) -> Scenario:
-        """Only what the closed loop reads, so that other settings stay out of its cache key."""
-        return Scenario(**{name: getattr(self, name) for name in Scenario.model_fields})
-
-    def timing_of(self, component: str, design: Design) -> Timing:
-        """A parameter such as `width_delay_ms` takes the place of the setting."""
-        return Timing(
-            **{key: design.get(f"{component}_{key}", value) for key, value in getattr(self.timing, component)}
-        )
-
-    def memory_kb(self, size: Any) -> float:
-        try:
-            return self.sizes[size].memory_kb(self.lidar.beams)
-        except InputError as error:
-            raise InputError(f"settings.sizes.{size}: {error}") from None
+    def drives(self) -> list[Drive]:
+        """Each scenario's keys laid over the settings; the settings alone if there are no scenarios."""
+        base, drives = self.model_dump(include=set(Drive.model_fields), exclude_unset=True), []
+        for index, keys in enumerate(self.scenarios or [{}]):
+            where, own_track = f"settings.scenarios.{index}", any(key in keys for key in _TRACK_KEYS)
+            shared = {k: v for k, v in base.items() if not (own_track and k in (*_TRACK_KEYS, "centre_line"))}
+            drive = parse(Drive, _laid_over({**shared, "name": f"scenario {index + 1}"}, keys), where)
+            if (drive.lidar.beams, drive.lidar.fov_rad) != (self.lidar.beams, self.lidar.fov_rad):
+                raise InputError(f"{where}.lidar: all scenarios share their networks, and so beams and fov_rad")
+            drives.append(drive)
+        return drives
 
 
-def candidate_sizes(settings: Settings, specs: Mapping[str, Any]) -> dict[str, list[str]]:
-    """Each component's sizes, smallest first, after checking every parameter that the study gives."""
-    sizes = dict(DEFAULT_SIZES)
-    for name, spec in specs.items():
-        parameter, where = parse_parameter(name, spec), f"parameters.{name}"
-        if name in TIMING_PARAMETERS:
-            for value in parameter.values or (parameter.low,):
-                parse(Timing, {TIMING_PARAMETERS[name]: value}, where)
-        elif name not in COMPONENTS:
-            raise InputError(f"{where}: unknown parameter; {suggest(name, [*COMPONENTS, *TIMING_PARAMETERS])}")
-        elif parameter.when or not parameter.values:
-            raise InputError(f"{where}: should be a list of sizes, with no condition")
-        else:
-            for size in parameter.values:
-                if size not in settings.sizes:
-                    raise InputError(
-                        f"{where}: settings.sizes has no size {size!r}; {suggest(str(size), settings.sizes)}"
-                    )
-            sizes[name] = [str(size) for size in parameter.values]
-    return {component: sorted(names, key=settings.memory_kb) for component, names in sizes.items()}
+def _laid_over(base: Any, top: Any) -> Any:
+    if isinstance(base, Mapping) and isinstance(top, Mapping):
+        return {**base, **{key: _laid_over(base.get(key), value) for key, value in top.items()}}
+    return top

@@ -7,16 +7,26 @@ from dse import InputError
 from dse.evaluators.closed_loop.deviation import safety_metrics
 from dse.evaluators.closed_loop.driving import drive, drive_biased, drive_ideal, scan_used
 from dse.evaluators.closed_loop.linearisation import linearise
-from dse.evaluators.closed_loop.scenario import COMPONENTS, Controller, Lidar, Scenario, Starts, Timing, Vehicle
+from dse.evaluators.closed_loop.scenario import (
+    COMPONENTS,
+    Controller,
+    Corridor,
+    Lidar,
+    Scenario,
+    Starts,
+    Timing,
+    Vehicle,
+)
+from dse.evaluators.closed_loop.track import corridor_track
 from dse.evaluators.perception.architecture import SIZES, Training
 from dse.evaluators.perception.training import train
 
-SCENARIO = Scenario()
+SCENARIO, CORRIDOR = Scenario(), corridor_track(Corridor())
 
 
 @pytest.fixture(scope="module")
 def ideal():
-    return drive_ideal(SCENARIO)["positions"]
+    return drive_ideal(SCENARIO, CORRIDOR)["positions"]
 
 
 def test_the_ideal_car_reaches_the_centre_line(ideal):
@@ -26,18 +36,18 @@ def test_the_ideal_car_reaches_the_centre_line(ideal):
 
 def test_a_constant_error_settles_at_the_offset_that_geometry_gives():
     scenario = Scenario(starts=Starts(offsets=[0.5], headings_deg=[0]))
-    ideal = drive_ideal(scenario)["positions"]
+    ideal = drive_ideal(scenario, CORRIDOR)["positions"]
     for bias, offset in (([0.3, 0, 0], 0.15), ([0, 0.2, 0], 0.2), ([0, 0, 0.2], np.tan(0.2))):
-        assert drive_biased(scenario, ideal, bias)["worst_deviation_m"] == pytest.approx(offset, abs=0.035)
+        assert drive_biased(scenario, CORRIDOR, ideal, bias)["worst_deviation_m"] == pytest.approx(offset, abs=0.035)
 
 
 def test_a_crashing_ideal_car_is_refused_by_its_start():
     with pytest.raises(InputError, match=r"start at 0\.05 of the width with heading -60"):
-        drive_ideal(Scenario(starts=Starts(offsets=[0.5, 0.05])))
+        drive_ideal(Scenario(starts=Starts(offsets=[0.5, 0.05])), CORRIDOR)
 
 
 def test_a_crash_is_counted(ideal):
-    metrics = drive_biased(SCENARIO, ideal, [0, 1.5, 0])
+    metrics = drive_biased(SCENARIO, CORRIDOR, ideal, [0, 1.5, 0])
     assert (metrics["collisions"], metrics["min_clearance_m"]) == (21, 0)
 
 
@@ -71,7 +81,9 @@ def test_noise_delay_and_period_each_reach_the_loop(ideal):
     networks = [train(c, SIZES["c"], Lidar(), Training(steps=600), 0)["network"] for c in COMPONENTS]
 
     def deviation(seed=0, **heading):
-        return drive(SCENARIO, ideal, networks, [Timing(), Timing(), Timing(**heading)], seed)["avg_deviation_m"]
+        return drive(SCENARIO, CORRIDOR, ideal, networks, [Timing(), Timing(), Timing(**heading)], seed)[
+            "avg_deviation_m"
+        ]
 
     prompt = deviation()
     assert deviation() == prompt != deviation(seed=1)

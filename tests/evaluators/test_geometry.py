@@ -6,9 +6,9 @@ from scipy.spatial.distance import cdist
 
 from dse.evaluators.closed_loop.clearance import least_clearance
 from dse.evaluators.closed_loop.lidar import Scanner
-from dse.evaluators.closed_loop.scenario import Corridor, Lidar, Starts
-from dse.evaluators.closed_loop.track import corridor_track
-from dse.evaluators.perception.corridors import draw_corridors
+from dse.evaluators.closed_loop.scenario import Corridor, Lidar, Scenario
+from dse.evaluators.closed_loop.track import Track, corridor_track
+from dse.evaluators.perception.samples import draw_corridors
 
 seeds = st.integers(0, 10**6)
 
@@ -32,7 +32,8 @@ def test_scans_equal_plain_ray_casting(seed, fov):
     walls, pose = rng.uniform(-8, 8, (12, 4)), rng.uniform(-7, 7, 3)
     scanner = Scanner(Lidar(beams=257, fov_rad=fov, range_m=9, noise_m=0), rng)
     expected = cast(walls, pose[:2], pose[2] + np.linspace(-fov / 2, fov / 2, 257), 9)
-    assert scanner.scan(walls[None], pose[None], scanner.draw_windows(1))[0] == pytest.approx(expected, rel=1e-3)
+    both_faces = np.concatenate([walls, np.roll(walls, 2, axis=1)])
+    assert scanner.scan(both_faces[None], pose[None], scanner.draw_windows(1))[0] == pytest.approx(expected, rel=1e-3)
 
 
 def test_noise_has_the_stated_spread_and_differs_between_scans():
@@ -55,9 +56,9 @@ def test_clearance_equals_that_of_sampled_points(seed):
 
 
 def test_truth_and_starts_on_the_corridor():
-    track = corridor_track(Corridor())
+    track = Track(**corridor_track(Corridor()))
     assert track.truth(np.array([[6.0, 1.0, 2 * np.pi - 0.2]]))[:, 0] == pytest.approx([4.5, 3.25, -0.2])
-    starts = track.starts(Starts())
+    starts = track.starts(Scenario())
     assert len(starts) == 21
     assert starts[0] == pytest.approx([0, -2.8, -np.pi / 3])
 

@@ -5,11 +5,10 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from dse import InputError
-from dse.evaluators.closed_loop.lidar import Scanner
 from dse.evaluators.closed_loop.scenario import Lidar
 from dse.evaluators.perception.architecture import SIZES, Architecture, Convolution, Training
-from dse.evaluators.perception.corridors import draw_scans
 from dse.evaluators.perception.fast_pass import FastNetworks
+from dse.evaluators.perception.samples import Sampler
 from dse.evaluators.perception.torch_module import torch_module
 from dse.evaluators.perception.training import train
 
@@ -34,7 +33,7 @@ def test_sizes_follow_the_paper_and_memory_is_that_of_the_weights(size):
     stored = sum(layer["weight"].nbytes + layer["bias"].nbytes for layer in network["layers"])
     assert SIZES[size].memory_kb(1080) == stored / 1000 == count * 4 / 1000
     rng = np.random.default_rng(0)
-    scans, _ = draw_scans(rng, Scanner(Lidar(), rng), 21)
+    scans, _ = Sampler(Lidar(), [None], rng).draw(21)
     assert fast([network], scans)[0] == pytest.approx(reference(network, scans), abs=1e-4)
 
 
@@ -55,7 +54,7 @@ def test_the_fast_pass_matches_torch_for_any_shape_and_batch(conv, hidden, cars)
             "bias": rng.normal(size=s.filters).astype("f"),
             "stride": s.stride,
             "pool": s.pool,
-            "elu": s is not shapes[-1],
+            "activation": "" if s is shapes[-1] else ["elu", "relu"][s.filters % 2],
         }
         for s in shapes
     ]
@@ -72,7 +71,7 @@ OVERLAPPING = Architecture(conv=[Convolution(filters=3, kernel=7, stride=4, pool
 def test_the_exported_network_has_the_error_that_training_reports(architecture):
     trained = train("distance", architecture, Lidar(), Training(steps=400), 3)
     rng = np.random.default_rng(5)
-    scans, labels = draw_scans(rng, Scanner(Lidar(), rng), 4000)
+    scans, labels = Sampler(Lidar(), [None], rng).draw(4000)
     assert np.mean((reference(trained["network"], scans) - labels[1]) ** 2) == pytest.approx(trained["mse"], rel=0.15)
     assert trained["mse"] < labels[1].var() / 4
 

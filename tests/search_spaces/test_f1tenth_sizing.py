@@ -3,7 +3,6 @@ from support import QUICK_SIZING, write
 
 import dse
 from dse.evaluators.perception import training
-from dse.evaluators.perception.architecture import SIZES
 from dse.schema import parse
 from dse.search_spaces.f1tenth_sizing.groups import equal_cost_groups
 from dse.search_spaces.f1tenth_sizing.settings import Settings
@@ -22,7 +21,7 @@ def test_the_shipped_study_trains_11_networks_a_seed(monkeypatch):
 
 
 def test_the_shipped_study_spells_out_the_built_in_sizes():
-    assert parse(Settings, dse.load_study("f1tenth_sizing").settings).sizes == SIZES
+    assert parse(Settings, dse.load_study("f1tenth_sizing").settings).sizes == Settings().sizes
 
 
 def test_users_add_sizes_and_search_delays():

@@ -1,0 +1,72 @@
+"""Labelled scans from given tracks or from random corridors, where every scan has a corridor of its own."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from dse.arrays import Floats
+from dse.evaluators.closed_loop.lidar import Scanner
+from dse.evaluators.closed_loop.scenario import Lidar
+from dse.evaluators.closed_loop.track import Track, corridor_walls, place
+
+Tracks: TypeAlias = Sequence[dict[str, Any] | None]  # None stands for random corridors
+
+WIDTH_M = (1.0, 8.0)
+_SECTIONS = 4
+_SECTION_LENGTH_M = (3.0, 10.0)
+_PARALLEL_SHARE = 0.35
+_WALL_MARGIN_M = 0.15
+_END_MARGIN_M = 2.0
+_MAX_HEADING_RAD, _MAX_HEADING_ON_TRACK_RAD = 1.4, 0.9
+
+
+def draw_corridors(rng: np.random.Generator, count: int) -> tuple[Floats, Floats, Floats]:
+    """Walls [count, segment, 4], a pose in each [count, 3], and the truth there [component, count]."""
+    lengths = rng.uniform(*_SECTION_LENGTH_M, (count, _SECTIONS))
+    xs = np.column_stack([np.zeros(count), lengths.cumsum(axis=1)])
+    # Drawing past the limits and clipping keeps the narrowest and widest corridors common.
+    widths = rng.uniform(WIDTH_M[0] - 1, WIDTH_M[1] + 1, xs.shape).clip(*WIDTH_M)
+    for i in range(_SECTIONS):
+        change = (widths[:, i + 1] - widths[:, i]).clip(-lengths[:, i], lengths[:, i])
+        widths[:, i + 1] = widths[:, i] + change * (rng.random(count) > _PARALLEL_SHARE)
+
+    x = rng.uniform(_END_MARGIN_M, xs[:, -1] - _END_MARGIN_M)
+    covered = ((x[:, None] - xs[:, :-1]) / lengths).clip(0, 1)
+    width = widths[:, 0] + (covered * np.diff(widths)).sum(axis=1)
+    distance, heading = _across(rng, width, _MAX_HEADING_RAD)
+    poses = np.column_stack([x, distance - width / 2, heading])
+    return corridor_walls(xs, widths), poses, np.array([width, distance, heading])
+
+
+def draw_on_track(rng: np.random.Generator, count: int, track: Track) -> tuple[Floats, Floats, Floats]:
+    """The same for poses anywhere on one track."""
+    section = track.section(rng.uniform(0, track.arc_m[-1], count))
+    width = section[2] + section[3]
+    distance, heading = _across(rng, width, _MAX_HEADING_ON_TRACK_RAD)
+    return track.walls[None], place(section, distance, heading), np.array([width, distance, heading])
+
+
+def _across(rng: np.random.Generator, width: Floats, max_heading: float) -> tuple[Floats, Floats]:
+    distance = _WALL_MARGIN_M + rng.beta(2, 2, len(width)) * (width - 2 * _WALL_MARGIN_M)
+    return distance, (2 * rng.beta(2, 2, len(width)) - 1) * max_heading
+
+
+class Sampler:
+    def __init__(self, lidar: Lidar, tracks: Tracks, rng: np.random.Generator) -> None:
+        self._scanner, self._rng = Scanner(lidar, rng), rng
+        self._sources = [partial(draw_on_track, track=Track(**t)) if t else partial(draw_corridors) for t in tracks]
+
+    def draw(self, count: int) -> tuple[Floats, Floats]:
+        """Scans [count, beam] and their labels [component, count], from each track in turn."""
+        parts, step = [], len(self._sources)
+        for index, source in enumerate(self._sources):
+            walls, poses, truth = source(self._rng, len(range(index, count, step)))
+            parts.append((self._scanner.scan(walls, poses, self._scanner.draw_windows(len(poses))), truth))
+        if step == 1:
+            return parts[0][0], parts[0][1].astype(np.float32)
+        scans, labels = np.empty((count, parts[0][0].shape[1]), np.float32), np.empty((3, count), np.float32)
+        for index, part in enumerate(parts):
+            scans[index::step], labels[:, index::step] = part
+        return scans, labels

@@ -1,0 +1,61 @@
+"""The report's figures of ideal against actual paths."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from dse.arrays import Floats
+from dse.reporting.figures import BLUE, VERMILION, literal
+
+_MARGIN_M = 1.5
+
+
+def trajectory_figure(ideal: dict[str, Any], panels: Sequence[tuple[str, dict[str, Any]]]) -> dict[str, Any]:
+    """One panel for each title and run, side by side on the scenario's walls."""
+    points = (ideal["walls"] if ideal["closed"] else ideal["paths"]).reshape(-1, 2)
+    low, high = (points.min(axis=0) - _MARGIN_M).tolist(), (points.max(axis=0) + _MARGIN_M).tolist()
+    width_px = 1000 / len(panels) - 40
+    data: list[dict[str, Any]] = []
+    layout: dict[str, Any] = {
+        "height": 140 + min(round(width_px * (high[1] - low[1]) / (high[0] - low[0])), 700),
+        "margin": {"t": 70, "r": 10, "b": 50, "l": 50},
+        "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "top", "yref": "container"},
+        "annotations": [],
+    }
+    for column, (title, run) in enumerate(panels):
+        suffix, crashes = str(column + 1) if column else "", run["paths"][run["crashed"], -1:]
+        for trace in (
+            _lines("Walls", ideal["walls"].reshape(-1, 2, 2), "#1c2126", 1.2),
+            _lines("Ideal", ideal["paths"], BLUE, 1),
+            _lines("With the networks", run["paths"], VERMILION, 1),
+            {**_lines("Contact", crashes, "black", 0), "mode": "markers", "marker": {"symbol": "x", "color": "black"}},
+        ):
+            first = trace["name"] not in [other["name"] for other in data]
+            if trace["x"]:
+                data.append({**trace, "xaxis": f"x{suffix}", "yaxis": f"y{suffix}", "showlegend": first})
+        domain = [column / len(panels) + 0.02, (column + 1) / len(panels) - 0.02]
+        axis = {"constrain": "domain", "zeroline": False}
+        layout[f"xaxis{suffix}"] = {
+            **axis, "domain": domain, "anchor": f"y{suffix}", "range": [low[0], high[0]], "title": {"text": "x (m)"},
+        }  # fmt: skip
+        layout[f"yaxis{suffix}"] = {
+            **axis, "anchor": f"x{suffix}", "scaleanchor": f"x{suffix}", "range": [low[1], high[1]],
+            "title": {"text": "" if column else "y (m)"},
+        }  # fmt: skip
+        place = {
+            "x": sum(domain) / 2,
+            "y": 1,
+            "xref": "paper",
+            "yref": "paper",
+            "xanchor": "center",
+            "yanchor": "bottom",
+        }
+        layout["annotations"].append({"text": literal(title), "showarrow": False, **place})
+    return {"data": data, "layout": layout}
+
+
+def _lines(name: str, paths: Iterable[Floats], colour: str, width: float) -> dict[str, Any]:
+    points = [point for path in paths for point in (*path.astype(float).round(3).tolist(), (None, None))]
+    return {
+        "type": "scatter", "mode": "lines", "name": name, "legendgroup": name, "hoverinfo": "skip",
+        "x": [x for x, _ in points], "y": [y for _, y in points], "line": {"color": colour, "width": width},
+    }  # fmt: skip
