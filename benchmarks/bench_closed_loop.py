@@ -1,7 +1,10 @@
 """Microseconds for each car and step, on one core, beside F1TENTH Gym with the same networks in torch."""
 
 import math
+import os
+import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -13,8 +16,9 @@ from dse.evaluators.closed_loop.driving import drive, drive_ideal
 from dse.evaluators.closed_loop.pursuit import pursue
 from dse.evaluators.closed_loop.scenario import COMPONENTS, Scenario, Timing
 from dse.evaluators.closed_loop.simulator import NumbaSimulator, open_simulator
-from dse.evaluators.closed_loop.track import corridor_track
+from dse.evaluators.closed_loop.track import Track
 from dse.evaluators.perception.fast_pass import FastNetworks
+from dse.evaluators.perception.inference import reach_m
 from dse.evaluators.perception.network import Network
 from dse.evaluators.perception.torch_module import torch_module
 
@@ -27,10 +31,10 @@ def in_gym(scenario: Scenario) -> Scenario:
     return scenario.model_copy(update={"simulator": "gym"})
 
 
-def gym_seconds(scenario: Scenario, networks: list[Network], batch: int) -> float:
+def gym_seconds(scenario: Scenario, track: Track, networks: list[Network], batch: int) -> float:
     """The loop that a Gym user writes, `batch` cars at a time. Set-up and metrics are not charged."""
-    track = corridor_track(scenario.corridor)
-    envs = open_simulator(in_gym(scenario), track, track.starts(scenario.starts), 0).envs
+    shortened = scenario.model_copy(update={"lidar": scenario.lidar.within(reach_m(networks))})  # as ours is
+    envs = open_simulator(in_gym(shortened), track, track.starts(scenario), 0).envs
     modules = [torch_module(network) for network in networks]
     lookahead, speed = scenario.controller.lookahead_m, scenario.controller.speed_m_s
     wheelbase = scenario.vehicle.wheelbase_m
@@ -47,16 +51,16 @@ def gym_seconds(scenario: Scenario, networks: list[Network], batch: int) -> floa
     return time.perf_counter() - began
 
 
-def parity(case: str, scenario: Scenario, designs: dict[str, list[Network]]) -> None:
-    track, quiet = corridor_track(scenario.corridor), scenario.lidar.model_copy(update={"noise_m": 0.0})
-    exact, starts = scenario.model_copy(update={"lidar": quiet}), track.starts(scenario.starts)
+def parity(case: str, scenario: Scenario, fields: dict, designs: dict[str, list[Network]]) -> None:
+    track, quiet = Track(**fields), scenario.lidar.model_copy(update={"noise_m": 0.0})
+    exact, starts = scenario.model_copy(update={"lidar": quiet}), track.starts(scenario)
     ours, gym = NumbaSimulator(exact, track, starts, 0), open_simulator(in_gym(exact), track, starts, 0)
     states, gaps = 0.0, []
     for step in range(scenario.steps):
         steer = pursue(track.truth(gym.poses()), scenario.controller.lookahead_m, scenario.vehicle.wheelbase_m)
         for simulator in (ours, gym):
             simulator.step(steer, scenario.controller.speed_m_s)
-        error = ours.cars.states - [env.sim.agents[0].state for env in gym.envs]
+        error = ours.cars.states - [np.pad(env.sim.agents[0].state, (0, 2))[:7] for env in gym.envs]
         states = max(states, np.abs((error + math.pi) % (2 * math.pi) - math.pi).max())
         if step % 20 == 0:
             gaps.append(np.abs(ours.scans() - gym.scans()))
@@ -72,28 +76,38 @@ def parity(case: str, scenario: Scenario, designs: dict[str, list[Network]]) -> 
 
     deviations = []
     for variant in (scenario, in_gym(scenario)):
-        ideal = drive_ideal(variant)["positions"]
-        deviations.append([drive(variant, ideal, nets, TIMINGS, 0)["avg_deviation_m"] for nets in designs.values()])
+        ideal = drive_ideal(variant, fields)["positions"]
+        deviations.append(
+            [drive(variant, fields, ideal, nets, TIMINGS, 0)["avg_deviation_m"] for nets in designs.values()]
+        )
     remark(f"{case}: over {len(designs)} designs the deviations have Spearman's rho {spearmanr(*deviations)[0]:.3f}")
 
 
 def measure(case: str, study: SizingStudy) -> None:
-    trained, scenario = study.networks(1, "network"), study.graph.scenario
+    trained, scenario, fields = (
+        study.networks(1, "network"),
+        study.graph.scenarios[0],
+        study.compute(study.graph.tracks[0]),
+    )
     designs = {code: [trained[pair][0] for pair in zip(COMPONENTS, code, strict=True)] for code in RANKED}
-    ideal, cars = drive_ideal(scenario)["positions"], len(scenario.starts.pairs)
+    track, ideal, cars = Track(**fields), drive_ideal(scenario, fields)["positions"], len(scenario.starts.triples)
     to_us = 1e6 / (cars * scenario.steps)
-    gym_seconds(scenario.model_copy(update={"duration_s": 0.1}), designs["aaa"], 1)  # compiles Gym's kernels
+    gym_seconds(scenario.model_copy(update={"duration_s": 0.1}), track, designs["aaa"], 1)  # compiles Gym's kernels
     for code in TIMED:
-        ours = best_seconds(lambda code=code: drive(scenario, ideal, designs[code], TIMINGS, 0), 3) * to_us
+        ours = best_seconds(lambda code=code: drive(scenario, fields, ideal, designs[code], TIMINGS, 0), 3) * to_us
         for peer, batch in (("gym+torch", 1), ("gym+batched-torch", cars)):
-            theirs = min(gym_seconds(scenario, designs[code], batch) for _ in range(3)) * to_us
-            emit(f"{case} {code}", peer, ours, theirs, "us")
-    parity(case, scenario, designs)
+            emit(f"{case} {code}", peer, ours, gym_seconds(scenario, track, designs[code], batch) * to_us, "us")
+    parity(case, scenario, fields, designs)
 
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    if find_peer("f1tenth_gym", "F1TENTH_GYM_PATH"):
-        measure("corridor", SizingStudy())
-    else:
-        emit_missing("corridor", "gym+torch", "install F1TENTH Gym, or set F1TENTH_GYM_PATH")
+    tracks = Path(os.environ.get("F1TENTH_RACETRACKS", "../shared/data/tracks")).absolute()
+    for case in sys.argv[1:] or ("corridor", "spielberg", "oschersleben"):
+        file = tracks / case.capitalize() / f"{case.capitalize()}_map.yaml"
+        if not find_peer("f1tenth_gym", "F1TENTH_GYM_PATH"):
+            emit_missing(case, "gym+torch", "install F1TENTH Gym, or set F1TENTH_GYM_PATH")
+        elif case != "corridor" and not file.is_file():
+            emit_missing(case, "gym+torch", "set F1TENTH_RACETRACKS to a copy of f1tenth_racetracks")
+        else:
+            measure(case, SizingStudy({} if case == "corridor" else {"settings.map": str(file)}))

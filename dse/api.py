@@ -40,6 +40,7 @@ def run(
     seed: int | None = None,
     workers: int | None = None,
     overrides: Mapping[str, Any] | None = None,
+    retry_failed: bool = False,
     progress: bool | Watcher = False,
 ) -> Result:
     """Run or resume a study in the folder `out`, and write its report there.
@@ -52,7 +53,7 @@ def run(
     here = Path.cwd()
     with _driver(study, overrides, workers, cache, progress) as driver:
         folder = here / (out or driver.experiment.study.default_out)
-        run_study(driver, folder)
+        run_study(driver, folder, retry_failed)
     result = replace(load(folder), study=driver.experiment.study)
     report(result)
     return result

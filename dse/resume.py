@@ -23,8 +23,8 @@ def continues(store: Store, experiment: Experiment, folder: Path) -> bool:
 def require_same_study(store: Store, experiment: Experiment, folder: Path) -> None:
     if changes := _changes(store, experiment):
         raise InputError(
-            f"{folder} holds results of a different study: {'; '.join(changes)}. Run into another folder with --out; "
-            "stage results that are still valid will come from the cache"
+            f"{folder} holds results of a different study: {'; '.join(changes)}. Undo that to continue, or run into "
+            "another folder with --out, which reuses what is still valid in the shared stage cache"
         )
 
 

@@ -30,7 +30,7 @@ from dse.trial import Trial
 _PRUNED_SAMPLE = 20_000
 
 
-def run_study(driver: Driver, folder: Path) -> None:
+def run_study(driver: Driver, folder: Path, retry_failed: bool) -> None:
     experiment = driver.experiment
     name = choose_strategy(experiment, experiment.study.search.strategy)
     with write_store(folder) as store:
@@ -38,6 +38,8 @@ def run_study(driver: Driver, folder: Path) -> None:
             store.clear()
         if store.notes().get("study", {}).get("fresh_seeds") != experiment.fresh_seeds:
             store.drop(FRESH, COMPARISON_FRESH)
+        if retry_failed:
+            store.reopen_failed()
         driver.attach(store)
         store.note("study", {**experiment.description(), "strategy": name})
         store.note("source", study_source(experiment.study, folder))

@@ -80,6 +80,11 @@ class Store:
         row = self._db.execute(query, (role, json.dumps(design))).fetchone()
         return list(decode(row[0])) if row and row[0] else []
 
+    def reopen_failed(self) -> None:
+        """The search's failed trials become pending again, and all other failed ones are forgotten."""
+        self._db.execute("DELETE FROM trials WHERE state = 'failed' AND role != ?", (SEARCH,))
+        self._db.execute("UPDATE trials SET state = 'pending' WHERE state = 'failed'")
+
     def drop(self, *roles: str) -> None:
         self._db.executemany("DELETE FROM trials WHERE role = ?", [(role,) for role in roles])
 

@@ -133,7 +133,7 @@ def _sheet(file: Path, names: list[str], rest: Iterable[tuple[int, Sequence[Any]
     for line, raw in rest:
         cells = [_clean(cell) for cell in raw]
         filled = sum(cell != "" for cell in cells)
-        if not filled or (str(cells[0]).startswith("#") and filled < len(named)) or cells == names:
+        if not filled or cells == names or _is_comment(cells[0], filled < len(named)):
             continue
         if delimiter and any(cell != "" for cell in cells[named[-1] + 1 :]):
             raise InputError(f"{file.name}, line {line}: has {len(cells)} cells, but the header has {named[-1] + 1}")
@@ -142,6 +142,11 @@ def _sheet(file: Path, names: list[str], rest: Iterable[tuple[int, Sequence[Any]
     if not rows:
         raise InputError(f"{file.name} has no rows below its header")
     return Sheet(file, [names[index] for index in named], lines, rows, delimiter)
+
+
+def _is_comment(first: Any, short: bool) -> bool:
+    """A full row whose first cell is like #ff0000 or #3 is data."""
+    return str(first).startswith("#") and not _blank(first) and (short or not str(first)[1:2].isalnum())
 
 
 def _clean(cell: Any) -> Any:

@@ -3,7 +3,11 @@
 import os
 import subprocess
 import sys
+import warnings
 from pathlib import Path
+
+import numpy as np
+from PIL import Image
 
 import dse
 
@@ -58,3 +62,26 @@ def alive(pid):
     except ProcessLookupError:
         return False
     return "Z" not in subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout
+
+
+def write_ring(image="ring.png", negate=False, yaw=0.0, wall=0, mode="L"):
+    """A map whose free space lies between radii 4 and 6 m round the origin, and a centre line at 4.8 m."""
+    corner = complex(-7, -8) * np.exp(1j * yaw)
+    rows, columns = np.mgrid[319:-1:-1, :300]
+    radius = np.abs(corner + (columns + 0.5 + 1j * (rows + 0.5)) * 0.05 * np.exp(1j * yaw))
+    pixels = np.where((radius > 4) & (radius < 6), 254, wall).astype(np.uint8)
+    Image.fromarray(255 - pixels if negate else pixels).convert(mode).save(image)
+    keys = f"image: {image}\nresolution: 0.05\norigin: [{corner.real}, {corner.imag}, {yaw}]\nnegate: {int(negate)}\n"
+    points = "".join(f"{z.real}, {z.imag}, 1.1, 1.1\n" for z in 4.8 * np.exp(2j * np.pi * np.arange(60) / 60))
+    return (
+        write("ring_map.yaml", f"{keys}occupied_thresh: 0.65\nfree_thresh: 0.196\n"),
+        write("ring_centerline.csv", f"# x_m, y_m, w_tr_right_m, w_tr_left_m\n{points}"),
+    )
+
+
+def write_onnx(module, shape, name="own.onnx"):
+    import torch
+
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # the newer exporter needs onnxscript
+        torch.onnx.export(module, torch.zeros(shape), name, dynamo=False)
+    return Path(name)

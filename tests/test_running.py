@@ -89,3 +89,33 @@ def test_foreign_folders_are_refused():
         dse.load("out")
     with pytest.raises(dse.InputError, match="not a result folder"):
         dse.load(".")
+
+
+def test_failed_trials_can_be_retried():
+    def flaky(design, seed):
+        if design["x"] == 2 and not Path("fixed").exists():
+            raise ConnectionError
+        return bowl(design, seed)
+
+    study = staged_study(flaky, GRID, {"f": "min"})
+    first = dse.run(study, workers=0)
+    Path("fixed").touch()
+    assert dse.run(study, workers=0).trials == first.trials
+    assert outcomes(dse.run(study, workers=0, retry_failed=True)) == outcomes(dse.run(study, "new", workers=0))
+
+
+@pytest.mark.parametrize("strategy", ["random", "guided"])
+def test_known_limits_that_leave_a_few_designs_in_a_trillion(strategy):
+    parameters = {f"p{index}": {"min": 1, "max": 10} for index in range(12)}
+    known, limits = lambda design: {"total": sum(design.values())}, {"total": {"max": 15}}
+    study = staged_study(lambda design, seed: {"f": design["p0"]}, parameters, {"f": "max"}, known, limits=limits)
+    assert [trial.state for trial in dse.run(study, strategy=strategy, budget=20, workers=0).trials] == ["ok"] * 20
+
+
+def test_text_is_kept_as_evidence_and_a_wrong_known_value_fails():
+    study = staged_study(
+        lambda d, seed: {"f": 1, "k": d["x"], "solver": "fine"}, {"x": [1, 2]}, {"f": "min"}, lambda d: {"k": 1}
+    )
+    result = dse.run(study, workers=0)
+    assert result.evidence(result.front[0]) == [{"solver": "fine"}]
+    assert result.trials[1].reason == "'k' is known to be 1, but evaluates to 2"

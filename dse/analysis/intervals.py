@@ -30,9 +30,9 @@ def estimate(samples: Sequence[float]) -> Estimate:
     count = len(samples)
     if min(samples) == max(samples):
         return Estimate(samples[0], None if count < 2 else 0.0)
-    mean = math.fsum(samples) / count
-    variance = math.fsum((sample - mean) ** 2 for sample in samples) / (count - 1)
-    return Estimate(mean, t_quantile(count - 1) * math.sqrt(variance / count))
+    mean = math.fsum(sample / count for sample in samples)
+    error = math.hypot(*(sample - mean for sample in samples)) / math.sqrt(count * (count - 1))
+    return Estimate(mean, t_quantile(count - 1) * error)
 
 
 def paired_difference(left: Sequence[float], right: Sequence[float]) -> Estimate:

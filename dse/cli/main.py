@@ -4,8 +4,8 @@ import json
 import os
 import shlex
 import sys
-from collections.abc import Callable
-from contextlib import AbstractContextManager, redirect_stdout
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -47,6 +47,7 @@ def run(
     seed: Annotated[int | None, Option(help="Replaces search.seed.")] = None,
     workers: Workers = None,
     sets: Sets = None,
+    retry_failed: Annotated[bool, Option("--retry-failed", help="Evaluate the failed trials again.")] = False,
     format: OutputFormat = Format.TEXT,
 ) -> None:
     """Run or resume a study, and write its report."""
@@ -54,7 +55,7 @@ def run(
         with _users_output_aside():
             result = dse.run(
                 study, out, cache=cache, strategy=strategy, budget=budget, seed=seed, workers=workers,
-                overrides=overrides(sets), progress=True,
+                overrides=overrides(sets), retry_failed=retry_failed, progress=True,
             )  # fmt: skip
     except KeyboardInterrupt:
         print("Interrupted. Finished work is saved; run the same command to continue.", file=sys.stderr)
@@ -176,9 +177,17 @@ def _show(result: "dse.Result", format: Format) -> None:
     _print(format, data, lambda: dse.show(result))
 
 
-def _users_output_aside() -> AbstractContextManager[Any]:
-    """What the user's code prints goes to standard error, so that standard output holds only the answer."""
-    return redirect_stdout(sys.stderr)
+@contextmanager
+def _users_output_aside() -> Iterator[None]:
+    """What the user's code and its child processes print goes to standard error, away from the answer."""
+    original = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(original, 1)
+        os.close(original)
 
 
 def _print(format: Format, data: Callable[[], Any], text: Callable[[], str]) -> None:

@@ -19,10 +19,16 @@ from typing import Any
 
 _BUILT_IN = ("dse.evaluators", "dse.search_spaces")  # read like users' code; the rest of dse decides no result
 _MUTATORS = {"append", "extend", "add", "update", "setdefault", "insert", "pop", "clear", "put", "write"}
+_first_seen: dict[int, tuple[Any, str]] = {}
 
 
 def module_digest(name: str) -> str:
     """Covers the module's source and all that it imports, without importing any of it."""
+    return _hash(sorted(imported_by(name).items()))
+
+
+def imported_by(name: str) -> dict[str, str]:
+    """The module and all that it imports, each with the hash of its source or its library's version."""
     top = name.partition(".")[0]
     found: dict[str, str] = {}
     waiting = [name]
@@ -40,17 +46,18 @@ def module_digest(name: str) -> str:
             found[module] = hashlib.sha256(source).hexdigest()
             package = module if file.stem == "__init__" else module.rpartition(".")[0]
             waiting += [package] * bool(package) + (_imports(source, package) if file.suffix == ".py" else [])
-    return _hash(sorted(found.items()))
+    return found
 
 
-def script_digest(file: Path) -> str:
-    """The same for a file that is run as a program, and so imports from its own folder."""
+def script_digest(file: Path, folder: Path) -> str:
+    """The same for a file that is run as a program, and so imports from its own folder or from `folder`."""
     source = file.read_bytes()
-    sys.path.insert(0, str(file.parent))
+    before, sys.path = sys.path, [str(file.parent), str(folder), *sys.path]
+    package = ".".join(file.parent.relative_to(folder).parts) if file.is_relative_to(folder) else ""
     try:
-        return _hash([source, [module_digest(name) for name in _imports(source, "") if not _installed(name)]])
+        return _hash([source, [module_digest(name) for name in _imports(source, package) if not _installed(name)]])
     finally:
-        sys.path.remove(str(file.parent))
+        sys.path = before
 
 
 def function_digest(function: Any) -> str:
@@ -161,7 +168,9 @@ def _describe(value: Any, seen: set[int]) -> Any:
     if isinstance(value, type | FunctionType):
         if library := _library(value.__module__):
             return [library, value.__qualname__]
-        members = {k: v for k, v in vars(value).items() if isinstance(v, FunctionType) or not k.startswith("_")}
+        members = {
+            k: v for k, v in vars(value).items() if isinstance(v, FunctionType) or not k.startswith(("__", "_abc"))
+        }
         return _describe([getattr(value, "__bases__", ()), members], seen)
     return _describe_object(value, seen)
 
@@ -179,13 +188,14 @@ def _describe_object(value: Any, seen: set[int]) -> Any:
 
 
 def _read_by(function: FunctionType) -> dict[str, Any]:
-    """Globals, closure cells and imports. What the function itself changes, such as a log or a memo, is no input."""
+    """Globals, closure cells and imports. What the function itself changes, such as a log or a memo, counts as
+    it was when first seen, and a name that it assigns does not count at all."""
     cells = {}
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         with suppress(ValueError):  # not bound yet
             cells[name] = cell.cell_contents
     read: dict[str, Any] = {}
-    changed, loaded_at = set(), {}
+    assigned, changed, loaded_at = set(), set(), {}
     for op in _instructions(function.__code__):
         at = op.positions and (op.positions.lineno, op.positions.col_offset)
         scope = {"LOAD_GLOBAL": function.__globals__, "LOAD_DEREF": cells}.get(op.opname, {})
@@ -194,10 +204,17 @@ def _read_by(function: FunctionType) -> dict[str, Any]:
         elif op.opname == "IMPORT_NAME" and op.argval:
             read[f"import {op.argval}"] = _library(op.argval) or module_digest(op.argval)
         elif op.opname in ("STORE_GLOBAL", "STORE_DEREF"):
-            changed.add(op.argval)
+            assigned.add(op.argval)
         elif op.opname == "STORE_SUBSCR" or (op.opname in ("LOAD_METHOD", "LOAD_ATTR") and op.argval in _MUTATORS):
             changed.add(loaded_at.get(at))
-    return {name: value for name, value in read.items() if name not in changed or isinstance(value, ModuleType)}
+    for name, value in read.items():
+        if name in changed and not isinstance(value, ModuleType) and id(value) not in _first_seen:
+            _first_seen[id(value)] = value, ""  # kept alive, so that its id stays its own
+            _first_seen[id(value)] = value, _hash(_describe(value, {id(function)}))
+    first = {
+        name: _first_seen[id(value)][1] for name, value in read.items() if name in changed and id(value) in _first_seen
+    }
+    return {name: first.get(name, value) for name, value in read.items() if name not in assigned}
 
 
 def _instructions(code: CodeType) -> Iterator[dis.Instruction]:

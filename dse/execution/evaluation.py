@@ -47,13 +47,23 @@ class Evaluation:
 
     def _continue(self, replicate: int, calls: Sequence[Call], result: Any) -> None:
         metrics = self._replicates[replicate]
-        if isinstance(result, Mapping) and "evidence" in result:
-            result = dict(result)
-            self._evidence[replicate] = {**(self._evidence[replicate] or {}), **_as_dict(result.pop("evidence"))}
+        if isinstance(result, Mapping):
+            study, result = self._experiment.study, dict(result)
+            remarks = [
+                k for k, v in result.items() if isinstance(v, str) and k not in (*study.objectives, *study.limits)
+            ]
+            evidence = {name: result.pop(name) for name in remarks}
+            evidence |= _as_dict(result.pop("evidence", {}))
+            self._evidence[replicate] = {**(self._evidence[replicate] or {}), **evidence} or None
         try:
             if isinstance(result, Failure):
                 raise MetricError(result)
             metrics.update(finite_numbers(result))
+            for name in metrics.keys() & self._known.keys():
+                if not math.isclose(metrics[name], self._known[name], rel_tol=1e-6):
+                    raise MetricError(
+                        f"{name!r} is known to be {self._known[name]:g}, but evaluates to {metrics[name]:g}"
+                    )
         except MetricError as error:
             self._failures[replicate] = str(error)
         if calls and replicate not in self._failures and not missed_limit(self._experiment.study.limits, metrics):

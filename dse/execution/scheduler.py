@@ -26,6 +26,7 @@ class Tally:
     ran: int = 0
     left: int = 0
     seconds: float = 0.0
+    in_driver: bool = False
 
 
 class Scheduler:
@@ -64,7 +65,8 @@ class Scheduler:
         if not calls:
             receiver(tree)
         for index, call in enumerate(calls):
-            self.tallies[call.stage.name].left += 1
+            tally = self.tallies[call.stage.name]
+            tally.left, tally.in_driver = tally.left + 1, call.stage.in_driver
             chosen = partial(_select, call, partial(collect, index))
             self.request((call.args, call.kwargs), partial(self._look_up, call, chosen, priority), priority)
 

@@ -36,7 +36,10 @@ def verdict_section(comparison: Comparison) -> Section:
             if reversed_pairs
             else "agrees with the measured effects, up to ties"
         )
-        text.append(f"The {followed.name} ordering ({followed}) {finding}.")
+        unmeasured = ", ".join(name for name in followed.order if name not in measured.samples)
+        text.append(
+            f"The {followed.name} ordering ({followed}) {finding}{f' ({unmeasured} not measured)' * bool(unmeasured)}."
+        )
     if any(len(standing.trials) < standing.designs for standing in heuristics):
         text.append("dse compare evaluates the missing designs.")
     return Section("Verdict on the heuristics", text or ["No heuristic has a feasible design to compare."])

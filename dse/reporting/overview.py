@@ -8,7 +8,7 @@ from dse.analysis.intervals import estimate
 from dse.reporting.figures import heading
 from dse.reporting.section import Grid, Section
 from dse.result import Result
-from dse.trial import Trial
+from dse.trial import Trial, describe
 
 _MAX_ROWS = 500
 _SETTLED = 0.002  # of the hypervolume
@@ -30,10 +30,12 @@ def front_section(result: Result) -> Section:
         text = [_UNFINISHED[result.status].format(reason=reason), f"{text[0]}."]
     names = list(dict.fromkeys([*result.objectives, *study["identity"]["limits"]]))
     if failed := [trial for trial in result.trials if trial.state == "failed"]:
-        text.append(f"Trial {failed[0].number} was the first to fail: {failed[0].reason.splitlines()[0]}")
+        first, where = failed[0], " on a fresh seed" * failed[0].fresh
+        text.append(f"Trial {first.number} failed{where}: {first.reason.splitlines()[0]}")
+        text.append("dse run --retry-failed evaluates failed trials again.")
     if not result.front:
         misses = [trial_grid(result, result.nearest_misses, names, states=True)] * bool(result.nearest_misses)
-        return Section("Front", [*text, "No design meets the limits." + " The nearest misses:" * bool(misses)], misses)
+        return Section("Front", [*text, _nothing_feasible(result) + " The nearest misses:" * bool(misses)], misses)
     text += filter(None, [_convergence(result), _noise(result)])
     shown = result.front[:: len(result.front) // _MAX_ROWS + 1]
     if len(shown) < len(result.front):
@@ -45,6 +47,16 @@ def front_section(result: Result) -> Section:
             [*grid.columns, "on the front (probability)"], [[*r, c] for r, c in zip(grid.rows, cells, strict=True)]
         )
     return Section("Front", text, [grid])
+
+
+def _nothing_feasible(result: Result) -> str:
+    if found := next((trial for trial in result.extra_trials if trial.state == "ok"), None):
+        return (
+            f"No design meets the limits among the search's own, but a comparison found one: {describe(found.design)}."
+        )
+    if len(result.trials) == result.notes["study"]["admissible"]:
+        return "No design meets the limits."
+    return "No design meets the limits among those tried." + " A larger budget may find one." * bool(result.trials)
 
 
 def _convergence(result: Result) -> str:

@@ -55,10 +55,11 @@ def _log_lines(console: Console) -> Watcher:
 
 
 def _rows(progress: Progress) -> dict[str, tuple[int, int]]:
-    stages = {f"  {name}": (t.ran, t.ran + t.left) for name, t in progress.stages.items() if t.ran + t.left}
+    slow = {name: tally for name, tally in progress.stages.items() if not tally.in_driver}
+    stages = {f"  {name}": (t.ran, t.ran + t.left) for name, t in slow.items() if t.ran + t.left}
     if not progress.total:
         return {progress.phase: (sum(s[0] for s in stages.values()), sum(s[1] for s in stages.values()))}
-    return {progress.phase: (progress.done, progress.total), **(stages if len(progress.stages) > 1 else {})}
+    return {progress.phase: (progress.done, progress.total), **(stages if len(slow) > 1 else {})}
 
 
 def _remaining(progress: Progress) -> str:

@@ -2,17 +2,20 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain
 from random import Random
 
 from dse.parameters import Design
 from dse.search.strategy import Context
-from dse.space import design_key
+from dse.space import DesignKey, design_key
 from dse.study.experiment import Experiment
+from dse.study.metrics import MetricError, violation
 from dse.trial import Trial
 
-_PATIENCE = 200  # fruitless draws in a row before a small space is listed instead
-_MAX_FRUITLESS = 100_000  # and before a large one is given up
+_PATIENCE = 200  # fruitless draws in a row before a small space is listed instead, and a large one is walked
+_MAX_FRUITLESS = 50_000  # steps before the walk is given up
+_RESTART = 2000
 
 
 class _Sequence:
@@ -50,8 +53,8 @@ def spread_order(size: int) -> Iterator[int]:
 def random_designs(experiment: Experiment, seed: int) -> Iterator[Design]:
     """Distinct designs within the known limits. The sequence depends on the seed alone."""
     space, rng = experiment.space, Random(seed)
-    seen, fruitless = set(), 0
-    while fruitless < (_PATIENCE if experiment.listable else _MAX_FRUITLESS):
+    seen, fruitless = set[DesignKey](), 0
+    while fruitless < _PATIENCE:
         design = space.build(lambda parameter: parameter.from_unit(rng.random()))
         fruitless += 1
         if design_key(design) not in seen and experiment.admits(design):
@@ -62,3 +65,27 @@ def random_designs(experiment: Experiment, seed: int) -> Iterator[Design]:
         rest = [design for design in experiment.listing() if design_key(design) not in seen]
         rng.shuffle(rest)
         yield from rest
+    else:
+        yield from _walk(experiment, rng, seen)
+
+
+def _walk(experiment: Experiment, rng: Random, seen: set[DesignKey]) -> Iterator[Design]:
+    """Where the known limits leave too few designs to hit by chance: redraw a parameter or two at a time, and keep
+    each change that is no further outside the limits."""
+    space, fruitless = experiment.space, 0
+    design: Design = {}
+    distance = math.inf
+    while fruitless < _MAX_FRUITLESS:
+        fruitless += 1
+        if fruitless % _RESTART == 0:
+            design, distance = {}, math.inf
+        redrawn = rng.choices(list(space.parameters), k=2)
+        kept = {name: value for name, value in design.items() if name not in redrawn}
+        tried = space.build(lambda p: kept[p.name] if p.name in kept else p.from_unit(rng.random()))  # noqa: B023
+        with suppress(MetricError):
+            if (outside := violation(experiment.study.limits, experiment.known(tried))) <= distance:
+                design, distance = tried, outside
+                if not distance and design_key(design) not in seen:
+                    seen.add(design_key(design))
+                    fruitless = 0
+                    yield design

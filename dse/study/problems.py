@@ -26,7 +26,7 @@ def find_problem(study: Study) -> Problem:
         problem = table_problem(study)
     elif study.command:
         files = command_files(study.command, study.folder)
-        scripts = [script_digest(file) if file.suffix == ".py" else file for file in files]
+        scripts = [script_digest(file, study.folder) if file.suffix == ".py" else file for file in files]
         run = partial(run_command, study.command, study.settings, study.search.timeout_s)
         problem = Problem(_black_box(run), identity={"the command": [study.command, scripts]})
     elif study.evaluator:

@@ -48,6 +48,10 @@ def table_problem(study: Study) -> Problem:
                 f"but every design needs exactly {replicates} row(s), as search.replicates says"
             )
 
+        for name in known:
+            if len({columns[name][row] for row in places}) > 1:
+                raise sheet.error(places[0], name, "is listed as known, but differs between this design's rows")
+
     def metrics(design: Design, replicate: int, names: Any) -> dict[str, float]:
         row = rows[design_key(design)][replicate]
         return {name: value for name in names if (value := columns[name][row]) is not None}
@@ -72,7 +76,12 @@ def _column(sheet: Sheet, name: str, numeric: bool) -> list[Any]:
 
 
 def _values_in(sheet: Sheet, name: str) -> list[Any]:
-    values = [value for value in _column(sheet, name, sheet.is_numeric(name)) if value is not None]
+    numeric = sheet.is_numeric(name) and sheet.numbers(name).count(None) == sheet.cells(name).count("")
+    values = _column(sheet, name, numeric)
+    if None in values:
+        raise sheet.error(
+            values.index(None), name, "is blank; if this column is no parameter, list those in [parameters]"
+        )
     if all(str(value).casefold() in _BOOLEANS for value in values):
         values = [_BOOLEANS[str(value).casefold()] for value in values]
     spellings = {fold(str(value)): value for value in reversed(values)}

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from dse.errors import InputError, suggest
-from dse.execution.code_digest import function_digest, is_users_module, module_digest
+from dse.execution.code_digest import function_digest, imported_by, is_users_module, module_digest
 from dse.execution.executor import failure_from
 
 
@@ -48,7 +48,8 @@ class UserCode:
             function, digest, signed = given, function_digest(given), given
         else:
             function = self._find(key, given)
-            digest, signed = f"{function.name} {module_digest(function.module)}", self._resolve(key, function)
+            signed = self._resolve(key, function)  # first, since importing it may extend the module path
+            digest = f"{function.name} {module_digest(function.module)}"
         try:
             inspect.signature(signed).bind(*arguments, **settings)
         except TypeError as error:
@@ -73,9 +74,14 @@ class UserCode:
         return FileFunction(folder, file.stem, name)
 
     def _resolve(self, key: str, function: FileFunction) -> Any:
+        # The caller may have imported some of it before an edit.
+        stale = imported_by(function.module).keys() & UserCode._modules_before & sys.modules.keys()
+        for name in stale:
+            file = Path(getattr(sys.modules[name], "__file__", None) or "/").resolve()
+            if file.suffix == ".py" and file.is_relative_to(function.folder) and is_users_module(sys.modules[name]):
+                del sys.modules[name]
+        UserCode._modules_before -= stale - sys.modules.keys()
         try:
-            if function.module in UserCode._modules_before:  # the caller imported it, perhaps before an edit
-                importlib.reload(sys.modules[function.module])
             module = _import(function.folder, function.module)
         except (Exception, SystemExit) as error:
             raise InputError(f"{key}: importing {function.module}.py failed: {failure_from(error)}") from None

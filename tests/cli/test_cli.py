@@ -23,6 +23,7 @@ def test_the_commands_from_study_to_export():
     assert [trial["number"] for trial in shown["front"]] == data["front"]
     assert cli("export", "results/quick", "--format", "csv", "--out", "t.csv").stdout == ""
     assert len(Path("t.csv").read_text().splitlines()) == 4
+    assert cli("emit", "results/quick", "--trial", 1).stdout.count(".onnx") == 3
     orderings = json.loads(cli("sensitivity", "study.toml", "--workers", 0, "--format", "json").stdout)["orderings"]
     assert [ordering["order"] for ordering in orderings] == [o.order for o in dse.load("results/quick").orderings]
 

@@ -9,21 +9,23 @@ from support import DATA
 
 from dse import InputError
 from dse.evaluators.closed_loop.driving import drive_biased, drive_ideal
-from dse.evaluators.closed_loop.scenario import Lidar, Scenario
+from dse.evaluators.closed_loop.scenario import Corridor, Lidar, Scenario, Vehicle
 from dse.evaluators.closed_loop.simulator import NumbaSimulator, open_simulator
-from dse.evaluators.closed_loop.track import corridor_track
+from dse.evaluators.closed_loop.track import Track, corridor_track
 
 GYM = dict(np.load(DATA / "gym_traces.npz"))
 SCENARIO = Scenario(lidar=Lidar(noise_m=0))
-TRACK = corridor_track(SCENARIO.corridor)
+FIELDS = corridor_track(Corridor())
+TRACK = Track(**FIELDS)
 CELL_M = 0.05
 
 
-def test_the_same_commands_give_the_same_states():
-    simulator = NumbaSimulator(SCENARIO, TRACK, GYM["starts"], 0)
-    for steer, speed, expected in zip(GYM["steer"], GYM["speed"], GYM["states"], strict=True):
+@pytest.mark.parametrize("model", ["kinematic", "dynamic"])
+def test_the_same_commands_give_the_same_states(model):
+    simulator = NumbaSimulator(Scenario(vehicle=Vehicle(model=model)), TRACK, GYM["starts"], 0)
+    for steer, speed, expected in zip(GYM["steer"], GYM["speed"], GYM[model], strict=True):
         simulator.step(steer, speed)
-        assert simulator.cars.states == pytest.approx(expected, abs=1e-6)
+        assert simulator.cars.states[:, : expected.shape[1]] == pytest.approx(expected, abs=1e-6)
 
 
 def test_scans_agree_within_a_map_cell():
@@ -32,8 +34,8 @@ def test_scans_agree_within_a_map_cell():
 
 
 def test_closed_loop_deviations_agree():
-    ideal = drive_ideal(SCENARIO)["positions"]
-    ours = [drive_biased(SCENARIO, ideal, bias)["avg_deviation_m"] for bias in GYM["biases"]]
+    ideal = drive_ideal(SCENARIO, FIELDS)["positions"]
+    ours = [drive_biased(SCENARIO, FIELDS, ideal, bias)["avg_deviation_m"] for bias in GYM["biases"]]
     assert spearmanr(ours, GYM["deviations"])[0] >= 0.9
     assert ours == pytest.approx(GYM["deviations"], abs=0.005)
 
@@ -44,10 +46,10 @@ def test_an_installed_gym_still_gives_the_traces():
     assert gym.scans() == pytest.approx(GYM["scans"][:3], abs=1e-5)
     for steer, speed in zip(GYM["steer"], GYM["speed"], strict=True):
         gym.step(steer, speed)
-    assert gym.poses() == pytest.approx(GYM["states"][-1][:, [0, 1, 4]])
+    assert gym.poses() == pytest.approx(GYM["kinematic"][-1][:, [0, 1, 4]])
 
 
 def test_a_missing_gym_gives_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "f1tenth_gym", None)
     with pytest.raises(InputError, match=r"pip install .*f1tenth_gym"):
-        drive_ideal(Scenario(simulator="gym"))
+        drive_ideal(Scenario(simulator="gym"), FIELDS)

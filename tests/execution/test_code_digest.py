@@ -27,15 +27,17 @@ NOTEBOOK = """
 import numpy as np
 GAINS = {"k": 2}
 TABLE = np.arange(3)
-calls, counts = [], {}
+calls, counts = [], {"start": 9}
 class Plant:
-    mass = 4
-    def force(self, a): return self.mass * a
+    _mass = 4
+    @staticmethod
+    def _lever(a): return a / 7
+    def force(self, a): return self._mass * a + self._lever(a)
 plant = Plant()
 def helper(x, power=5): return x**power + 6
 def evaluate(x):
     calls.append(x)
-    counts[x] = 1
+    counts[x] = counts["start"]
     return [helper(x) * GAINS["k"] + TABLE[i] + plant.force(x) for i in range(2)]
 """
 
@@ -54,6 +56,8 @@ def define(source):
         ("= 4", "= 5"),
         ("mass * a", "mass + a"),
         ("=5", "=7"),
+        ("/ 7", "/ 3"),
+        (": 9", ": 0"),
         ("+ 6", "+ 8"),
     ],
 )
@@ -63,8 +67,9 @@ def test_a_live_function_covers_what_it_reads(before, after):
 
 def test_comments_and_a_functions_own_log_do_not_count():
     used = define("# a comment\n" + NOTEBOOK)
+    before = function_digest(used)
     used(1)
-    assert function_digest(used) == function_digest(define(NOTEBOOK))
+    assert function_digest(used) == before == function_digest(define(NOTEBOOK))
 
 
 def test_closures_count_by_value():

@@ -46,7 +46,7 @@ assert len(dse.run(study, workers=1).front) == 2
 ISOLATED = ["unshare", "--net", "--map-root-user", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 
 
-@pytest.mark.parametrize("first", ["", "import ray"])
+@pytest.mark.parametrize("first", ["", "import ray, dse.evaluators.perception.onnx_runtime"])
 def test_ray_binds_and_connects_to_loopback_only(first):
     """In a network namespace of its own, so that a failure here sends nothing out."""
     if not all(map(shutil.which, ("strace", "unshare", "ip"))) or subprocess.run([*ISOLATED, "true"]).returncode:

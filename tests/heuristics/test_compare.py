@@ -99,3 +99,14 @@ def test_compare_finds_the_code_of_a_project_that_has_moved():
     done = cli("compare", "moved/out", "--workers", 0, "--format", "json", "--strategies", "random,pymoo:nsga2")
     data = json.loads(done.stdout)
     assert data["methods"]["ladder"]["evaluated"] == 9 and data["ordering_agrees"] and len(data["race"]) == 3
+
+
+def test_failing_extremes_do_not_read_as_no_effect():
+    def evaluate(design, seed):
+        return {"f": design["a"] + 100 * design["b"] / (1 < design["b"] < 5)}
+
+    study = dse.Study(evaluator=evaluate, parameters=dict.fromkeys("ab", range(1, 6)), objectives={"f": "min"})
+    assert {name: score.mean for name, score in dse.sensitivity(study, workers=0)[0].scores.items()} == {
+        "b": 200,
+        "a": 4,
+    }

@@ -3,7 +3,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import cli, outcomes, write
+from support import alive, cli, outcomes, write
 
 import dse
 
@@ -20,7 +20,7 @@ offset = 10
 MODEL = """
 import helper
 def evaluate(design, seed, offset):
-    print("chatter")
+    __import__("os").system("echo chatter")
     return {"f": helper.K * design["x"] * float(open("gain.txt").read()) + offset}
 """
 
@@ -158,3 +158,34 @@ def test_a_table_saved_another_way_is_the_same_study():
     before = outcomes(dse.run(table_study(), "out", workers=0))
     other = "\ufeffMy results\r\n\r\n" + TABLE.replace(",", " ; ").replace(".", ",").replace("time", "Time")
     assert outcomes(dse.run(table_study(other), "out", workers=0)) == before
+
+
+def test_a_helper_that_the_caller_imported_before_an_edit_is_loaded_anew(monkeypatch):
+    study = project("imported")
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    monkeypatch.syspath_prepend(study.parent)
+    for name in ("model", "helper"):
+        monkeypatch.delitem(sys.modules, name, raising=False)
+    assert __import__("model").helper.K == 1
+    write(study.parent / "helper.py", "K = 3")
+    assert values(dse.run(study, workers=0)) == [16, 22, 28]
+
+
+def test_a_command_run_as_a_module_is_part_of_the_study():
+    study = dse.Study(command=[sys.executable, "-m", "sim"], parameters={"x": [1]}, objectives={"f": "min"})
+    write("sim.py", "import part; print('{\"f\": 1}')")
+    write("part.py", "")
+    dse.run(study, workers=0)
+    write("part.py", "K = 2")
+    with pytest.raises(dse.InputError, match="the command has changed"):
+        dse.run(study, workers=0)
+
+
+def test_a_timed_out_command_takes_its_children_along():
+    script = "read r; case $r in *slow*) sleep 50 & echo $! > pid; wait;; esac; echo '{\"f\": 1}'"
+    keys = {"parameters": {"x": ["quick", "slow"]}, "objectives": {"f": "min"}, "search": {"timeout_s": 1}}
+    assert [t.state for t in dse.run(dse.Study(command=["sh", "-c", script], **keys), workers=0).trials] == [
+        "ok",
+        "failed",
+    ]
+    assert not alive(int(Path("pid").read_text()))
