@@ -103,11 +103,11 @@ def measure(case: str, study: SizingStudy) -> None:
 if __name__ == "__main__":
     torch.set_num_threads(1)
     tracks = Path(os.environ.get("F1TENTH_RACETRACKS", "../shared/data/tracks")).absolute()
-    for case in sys.argv[1:] or ("corridor", "spielberg", "oschersleben"):
-        file = tracks / case.capitalize() / f"{case.capitalize()}_map.yaml"
+    for case in sys.argv[1:] or ("corridor", "spielberg", "oschersleben", "mexicocity"):
+        file = next((file for file in tracks.glob("*/*_map.yaml") if file.stem.lower() == f"{case}_map"), None)
         if not find_peer("f1tenth_gym", "F1TENTH_GYM_PATH"):
             emit_missing(case, "gym+torch", "install F1TENTH Gym, or set F1TENTH_GYM_PATH")
-        elif case != "corridor" and not file.is_file():
+        elif case != "corridor" and file is None:
             emit_missing(case, "gym+torch", "set F1TENTH_RACETRACKS to a copy of f1tenth_racetracks")
         else:
             measure(case, SizingStudy({} if case == "corridor" else {"settings.map": str(file)}))

@@ -2,6 +2,7 @@
 
 import heapq
 import platform
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict
@@ -92,7 +93,7 @@ def _analyse(driver: Driver, store: Store, folder: Path) -> None:
     """The budget is a hard cap, so the heuristics get only the results that are there."""
     experiment = driver.experiment
     pool = Pool(driver, store, COMPARISON, experiment.seeds, store.trials())
-    _store_heuristics(driver, store, pool.look_up, max(len(pool.trials), 1))
+    _store_heuristics(driver, store, pool.look_up, sys.maxsize)
     if experiment.fresh_seeds:
         confirm_regrets(driver, store, read_result(folder, store))
     if experiment.problem.report:

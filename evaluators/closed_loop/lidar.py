@@ -13,13 +13,14 @@ _NOISE_POOL = 1 << 16
 
 
 class Scanner:
-    """Casts exact rays and adds Gaussian noise."""
+    """Casts exact rays and adds Gaussian noise, whose mean is `depth_m`."""
 
-    def __init__(self, lidar: Lidar, rng: np.random.Generator) -> None:
+    def __init__(self, lidar: Lidar, rng: np.random.Generator, depth_m: float = 0.0) -> None:
         angles = np.linspace(-lidar.fov_rad / 2, lidar.fov_rad / 2, lidar.beams)
         self._lidar = lidar
         self._rays = np.array([np.cos(angles), np.sin(angles)], np.float32)
         self._noise = rng.standard_normal(_NOISE_POOL + lidar.beams, np.float32) * np.float32(lidar.noise_m)
+        self._noise += np.float32(depth_m)
         self._rng = rng
 
     def draw_windows(self, *shape: int) -> Ints:

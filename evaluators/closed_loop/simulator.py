@@ -33,7 +33,7 @@ class NumbaSimulator:
     def __init__(self, scenario: Scenario, track: Track, starts: Floats, seed: int) -> None:
         self.cars = Bicycles(scenario.vehicle, starts)
         self._walls = track.walls[None]
-        self._scanner = Scanner(scenario.lidar, np.random.default_rng(seed))
+        self._scanner = Scanner(scenario.lidar, np.random.default_rng(seed), track.depth_m)
         # Drawn ahead by step, so that designs that scan at different rates still share their noise.
         self._windows = self._scanner.draw_windows(scenario.steps + 1, len(starts))
         self._poses = np.array(starts, order="C")

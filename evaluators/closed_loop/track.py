@@ -21,6 +21,12 @@ class Track:
     start_m: float = 0.0  # along the centre line
     grid: dict[str, Any] | None = None  # the map that the walls came from, for Gym
 
+    @property
+    def depth_m(self) -> float:
+        """How far a ray reads past a wall. A map only says which cell holds the surface, so its walls follow the
+        cells' near edges, and a ray goes half a cell in, as Gym's do on average."""
+        return self.grid["cell_m"] / 2 if self.grid else 0.0
+
     @cached_property
     def arc_m(self) -> Floats:
         return np.concatenate([[0], np.hypot(*np.diff(self.centre[:, :2], axis=0).T).cumsum()])

@@ -55,15 +55,17 @@ def _across(rng: np.random.Generator, width: Floats, max_heading: float) -> tupl
 
 class Sampler:
     def __init__(self, lidar: Lidar, tracks: Tracks, rng: np.random.Generator) -> None:
-        self._scanner, self._rng = Scanner(lidar, rng), rng
-        self._sources = [partial(draw_on_track, track=Track(**t)) if t else partial(draw_corridors) for t in tracks]
+        self._rng = rng
+        given = [Track(**fields) if fields else None for fields in tracks]
+        self._sources = [partial(draw_on_track, track=track) if track else partial(draw_corridors) for track in given]
+        self._scanners = [Scanner(lidar, rng, track.depth_m if track else 0) for track in given]
 
     def draw(self, count: int) -> tuple[Floats, Floats]:
         """Scans [count, beam] and their labels [component, count], from each track in turn."""
         parts, step = [], len(self._sources)
-        for index, source in enumerate(self._sources):
+        for index, (source, scanner) in enumerate(zip(self._sources, self._scanners, strict=True)):
             walls, poses, truth = source(self._rng, len(range(index, count, step)))
-            parts.append((self._scanner.scan(walls, poses, self._scanner.draw_windows(len(poses))), truth))
+            parts.append((scanner.scan(walls, poses, scanner.draw_windows(len(poses))), truth))
         if step == 1:
             return parts[0][0], parts[0][1].astype(np.float32)
         scans, labels = np.empty((count, parts[0][0].shape[1]), np.float32), np.empty((3, count), np.float32)

@@ -11,7 +11,8 @@ from dse.evaluators.closed_loop.circuit import generate_circuit
 from dse.evaluators.closed_loop.driving import drive_ideal
 from dse.evaluators.closed_loop.map_files import read_centre_line, read_map_spec
 from dse.evaluators.closed_loop.occupancy import map_track
-from dse.evaluators.closed_loop.scenario import Circuit, Scenario, Starts
+from dse.evaluators.closed_loop.scenario import Circuit, Lidar, Scenario, Starts
+from dse.evaluators.closed_loop.simulator import NumbaSimulator
 from dse.evaluators.closed_loop.track import Track
 from dse.evaluators.perception.samples import draw_on_track
 
@@ -44,6 +45,13 @@ def test_truth_comes_from_the_maps_real_walls(style):
     assert width == pytest.approx(2, abs=0.1)
     assert distance == pytest.approx(0.5, abs=0.06)
     assert heading == pytest.approx(2 - np.pi / 2, abs=0.02)
+
+
+def test_a_ray_reads_half_a_cell_into_a_mapped_wall():
+    track, scenario = Track(**load(*write_ring())), Scenario(lidar=Lidar(beams=9, fov_rad=np.pi, noise_m=0))
+    angles = np.linspace(0, 6, 200)
+    poses = np.column_stack([5 * np.cos(angles), 5 * np.sin(angles), angles + np.pi / 2])
+    assert NumbaSimulator(scenario, track, poses, 0).scans()[:, [0, -1]].mean() == pytest.approx(1.025, abs=0.008)
 
 
 def test_training_labels_are_the_truth_at_their_poses():
