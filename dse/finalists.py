@@ -5,23 +5,26 @@ from dse.analysis.front import pareto_front
 from dse.driver import Driver
 from dse.pool import Pool
 from dse.result import Result, with_fresh_figures
+from dse.space import design_key
 from dse.store import COMPARISON_FRESH, FRESH, Store
+from dse.trial import Trial
 
 _MIN_RUNNERS_UP = 10
 
 
-def confirm_front(driver: Driver, store: Store) -> None:
-    """The front and the designs just behind it, and then whatever comes forward, until all the front is fresh."""
+def confirm_front(driver: Driver, store: Store, result: Result) -> None:
+    """The front, the designs just behind it and the heuristics' best, and then whatever comes forward, until all
+    the front is fresh."""
     experiment = driver.experiment
-    if not experiment.fresh_seeds:
-        return
     driver.begin("Finalists on fresh seeds")
-    objectives, searched = experiment.study.objectives, store.trials()
+    objectives, searched = experiment.study.objectives, result.searched
     pool = Pool(driver, store, FRESH, experiment.fresh_seeds)
     front = pareto_front(searched, objectives)
     numbers = {trial.number for trial in front}
     behind = pareto_front([trial for trial in searched if trial.number not in numbers], objectives)
     finalists = front + behind[:: len(behind) // max(len(front), _MIN_RUNNERS_UP) + 1]
+    picks = {design_key(trial.design) for trial in _contested(result)}
+    finalists += [trial for trial in searched if design_key(trial.design) in picks]
     while finalists:
         pool.evaluate([trial.design for trial in finalists])
         finalists = [t for t in pareto_front(with_fresh_figures(searched, pool.trials), objectives) if not t.fresh]
@@ -31,6 +34,9 @@ def confirm_regrets(driver: Driver, store: Store, result: Result) -> None:
     """Both designs of each regret, so that the verdict favours neither the search nor the heuristic."""
     if driver.experiment.fresh_seeds:
         driver.begin("Heuristics on fresh seeds")
-        rows = [row for rows in stored_regrets(result).values() for row in rows if row.heuristic is not row.best]
         pool = Pool(driver, store, COMPARISON_FRESH, driver.experiment.fresh_seeds, store.trials(FRESH))
-        pool.evaluate([trial.design for row in rows for trial in (row.heuristic, row.best)])
+        pool.evaluate([trial.design for trial in _contested(result)])
+
+
+def _contested(result: Result) -> list[Trial]:
+    return [trial for rows in stored_regrets(result).values() for row in rows for trial in (row.heuristic, row.best)]

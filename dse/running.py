@@ -53,7 +53,6 @@ def run_study(driver: Driver, folder: Path, retry_failed: bool) -> None:
             context = Context(experiment, experiment.study.search.seed, starts, order)
             reason = driver.search(store, create_strategy(name, context), context)
             store.note("pruned", [] if context.taken else list(map(asdict, _nearest_pruned(experiment))))
-            confirm_front(driver, store)
             _analyse(driver, store, folder)
         except BaseException as error:
             state = "failed" if isinstance(error, Exception) else "interrupted"
@@ -95,6 +94,7 @@ def _analyse(driver: Driver, store: Store, folder: Path) -> None:
     pool = Pool(driver, store, COMPARISON, experiment.seeds, store.trials())
     _store_heuristics(driver, store, pool.look_up, sys.maxsize)
     if experiment.fresh_seeds:
+        confirm_front(driver, store, read_result(folder, store))
         confirm_regrets(driver, store, read_result(folder, store))
     if experiment.problem.report:
         store.commit()

@@ -74,6 +74,8 @@ def compare_stored(result: Result) -> Comparison:
     objectives, primary = result.objectives, primary_objective(result.objectives, result.known)
     heuristics, race = result.notes.get("heuristics", {}), result.notes.get("race", [])
     everything = {design_key(t.design): t for t in (*result.extra_trials, *result.trials)} if heuristics or race else {}
+    if everything:  # no method's best designs are judged on other seeds than the search's best
+        everything |= result.on_fresh_seeds
     if not any(trial.state == "ok" for trial in everything.values()):
         return Comparison(result, primary)
     yardstick = Yardstick(list(everything.values()), objectives)
@@ -86,7 +88,7 @@ def compare_stored(result: Result) -> Comparison:
         return Standing(name, count, trials, *indicators, rows, capped)
 
     rows = stored_regrets(result)
-    standings = {SEARCH: standing(SEARCH, len(result.trials), result.trials, [])}
+    standings = {SEARCH: standing(SEARCH, len(result.trials), evaluated([t.design for t in result.trials]), [])}
     for name, entry in heuristics.items():
         standings[name] = standing(
             name, len(entry["designs"]), evaluated(entry["designs"]), rows[name], entry["capped"]

@@ -1,5 +1,6 @@
 """The commands. Each calls its Python equivalent, prints the answer and sets the exit status."""
 
+import io
 import json
 import os
 import shlex
@@ -195,6 +196,8 @@ def _print(format: Format, data: Callable[[], Any], text: Callable[[], str]) -> 
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # users' names may be in any script, whatever the locale
     try:
         app()
     except (InputError, RunError, OSError) as error:

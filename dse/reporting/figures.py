@@ -43,8 +43,10 @@ def front_figure(result: Result, x: str | None, y: str, heuristics: Mapping[str,
         }
 
     traces = []
-    for label, state, symbol in (("Dominated", "ok", "circle"), ("Breaks a limit", "infeasible", "x-thin")):
-        trials = [trial for trial in plotted if trial.state == state and trial.number not in on_front]
+    groups = [("Dominated", "ok", "circle", True), ("Breaks a limit", "infeasible", "x-thin", None)]
+    groups.append(("No finalist: the search's seeds" if result.finalists else "Dominated", "ok", "circle-open", False))
+    for label, state, symbol, fresh in groups:
+        trials = [t for t in plotted if t.state == state and fresh in (None, t.fresh) and t.number not in on_front]
         every = len(trials) // _MAX_BACKGROUND + 1
         traces.append(trace(label + f" (1 in {every} shown)" * (every > 1), trials[::every], GREY, symbol, 5))
     for (label, designs), (colour, symbol) in zip(heuristics.items(), _HEURISTIC_STYLES, strict=False):
@@ -52,7 +54,9 @@ def front_figure(result: Result, x: str | None, y: str, heuristics: Mapping[str,
             trials = [trial for trial in designs if trial.state == "ok"]
             line = {"color": colour, "dash": "dot", "width": 1}
             mode = "lines+markers" if label == "ladder" else "markers"
-            traces.append(trace(label.capitalize(), trials, colour, f"{symbol}-open", 12, mode=mode, line=line))
+            shown = "legendonly" if len(traces) > len(groups) else True  # the first alone, or they hide the front
+            style = {"mode": mode, "line": line, "visible": shown}
+            traces.append(trace(label.capitalize(), trials, colour, f"{symbol}-open", 12, **style))
     bars = {}
     for axis, name in (("error_x", x), ("error_y", y)):
         widths = [estimate(trial.samples(name)).half_width for trial in result.front] if name else []
