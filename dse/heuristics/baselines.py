@@ -98,9 +98,9 @@ def greedy(experiment: Experiment, order: Sequence[str], evaluate: Evaluate) -> 
             return 0, float(costs([trial], {primary: study.objectives[primary]})[0, 0])
         return 1 + (trial.state == "failed"), violation(study.limits, trial.metrics)
 
-    best = base_design(experiment)
-    for name in order:
-        if best and name in best:
-            sweep = [best, *(space.changed(best, {name: value}) for value in levels(space.parameters[name]))]
-            yield (sweep := list(filter(experiment.admits, sweep)))
-            best = min(evaluate(sweep), key=badness).design
+    best, waiting = base_design(experiment), list(order)
+    while best and (active := [name for name in waiting if name in best]):  # a conditional one waits until it is on
+        waiting.remove(name := active[0])
+        sweep = [best, *(space.changed(best, {name: value}) for value in levels(space.parameters[name]))]
+        yield (sweep := list(filter(experiment.admits, sweep)))
+        best = min(evaluate(sweep), key=badness).design

@@ -79,6 +79,13 @@ def test_greedy_tunes_parameters_that_are_not_sizes():
     assert (standings["greedy"].designs, standings["greedy"].regrets[0].heuristic.metrics) == (10, {"time": 0})
 
 
+def test_greedy_comes_back_to_a_parameter_that_it_switches_on():
+    parameters = {"mode": ["off", "on"], "k": {"choices": [1, 50], "when": {"mode": "on"}}}
+    study = dse.Study(evaluator=lambda d, seed: {"f": d.get("k", 0)}, parameters=parameters, objectives={"f": "max"})
+    greedy = dse.compare(dse.run(study, workers=0), workers=0).standings["greedy"]
+    assert greedy.trials[-1].design == {"mode": "on", "k": 50}
+
+
 def test_a_race_shares_its_evaluations():
     calls = []
     study = dse.load_study(sizing(), {"evaluator": lambda design, seed: calls.append(design) or error(design)})
