@@ -51,7 +51,7 @@ class RayExecutor:
         ready, _ = self._ray.wait(list(self._running), timeout=_POLL_S)
         ended = [(self._running.pop(reference)[0], self._outcome(reference)) for reference in ready]
         for reference, (key, deadline) in list(self._running.items()):
-            if not ready and time.monotonic() > deadline:
+            if time.monotonic() > deadline and not self._ray.wait([reference], timeout=0)[0]:
                 self._ray.cancel(reference, force=True)
                 del self._running[reference]
                 failure = Failure(f"timed out after {self._timeout_s:g} s (search.timeout_s)")
