@@ -32,10 +32,9 @@ def confirm_front(driver: Driver, store: Store, result: Result) -> None:
 
 def confirm_regrets(driver: Driver, store: Store, result: Result) -> None:
     """Both designs of each regret, so that the verdict favours neither the search nor the heuristic."""
-    if driver.experiment.fresh_seeds:
-        driver.begin("Heuristics on fresh seeds")
-        pool = Pool(driver, store, COMPARISON_FRESH, driver.experiment.fresh_seeds, store.trials(FRESH))
-        pool.evaluate([trial.design for trial in _contested(result)])
+    driver.begin("Heuristics on fresh seeds")
+    pool = Pool(driver, store, COMPARISON_FRESH, driver.experiment.fresh_seeds, store.trials(FRESH))
+    pool.evaluate([trial.design for trial in _contested(result)])
 
 
 def _contested(result: Result) -> list[Trial]:

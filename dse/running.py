@@ -77,7 +77,7 @@ def compare_study(driver: Driver, folder: Path, strategies: Sequence[str], seeds
             store.note(
                 "race", race(experiment, pool.evaluate, strategies, seeds, budget, _order(experiment, orderings))
             )
-        if store.notes()["study"]["fresh_seeds"] == experiment.fresh_seeds:
+        if experiment.fresh_seeds and store.notes()["study"]["fresh_seeds"] == experiment.fresh_seeds:
             confirm_regrets(driver, store, read_result(folder, store))
 
 
@@ -116,7 +116,7 @@ def _store_heuristics(driver: Driver, store: Store, evaluate: Evaluate, cap: int
 def _nearest_pruned(experiment: Experiment) -> list[Trial]:
     """When the known limits leave no design at all: those that come nearest, of all or of a sample."""
     space, limits, rng = experiment.space, experiment.study.limits, Random(0)
-    drawn = (space.build(lambda parameter: parameter.from_unit(rng.random())) for _ in range(_PRUNED_SAMPLE))
+    drawn = (space.sample(rng) for _ in range(_PRUNED_SAMPLE))
     trials = []
     for design in (experiment.problem.designs or space) if experiment.listable else drawn:
         with suppress(MetricError):

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
+from random import Random
 from typing import Any, TypeAlias
 
 from dse.errors import InputError
@@ -39,6 +40,9 @@ class Space:
             if all(parent in design and design[parent] in values for parent, values in parameter.when.items()):
                 design[parameter.name] = choose(parameter)
         return design
+
+    def sample(self, rng: Random) -> Design:
+        return self.build(lambda parameter: parameter.from_unit(rng.random()))
 
     def from_units(self, units: Sequence[float]) -> Design:
         """A design from one number in [0, 1] for each parameter."""

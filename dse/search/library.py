@@ -7,17 +7,16 @@ from the stored trials, which restores that state.
 
 from abc import ABC, abstractmethod
 from collections import deque
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from dse.analysis.front import signs
 from dse.parameters import Design
 from dse.search.sampling import random_designs
 from dse.search.strategy import Context
 from dse.space import DesignKey, design_key
-from dse.study.metrics import MetricError
 from dse.trial import Trial
 
 POPULATION = 20
@@ -40,6 +39,8 @@ class LibraryStrategy(ABC):
     def __init__(self, context: Context) -> None:
         self.context = context
         self._forced = deque(design for design in context.starts if context.experiment.admits(design))
+        objectives = context.experiment.study.objectives
+        self._signs = dict(zip(objectives, signs(objectives).tolist(), strict=True))
         self._random = random_designs(context.experiment, context.seed)
         self._proposed: set[DesignKey] = set()
         self._results: dict[DesignKey, Trial] = {}
@@ -76,7 +77,7 @@ class LibraryStrategy(ABC):
             handle, design = (self.adopt(self._forced[0]), self._forced.popleft()) if self._forced else self.suggest()
             if not experiment.admits(design):
                 wasted += 0.1
-                self._report(handle, self._pruned(design))
+                self._report(handle, Trial(-1, design, "infeasible", experiment.known(design)))
                 continue
             key = design_key(design)
             wasted = wasted + 1 if key in self._proposed else 0
@@ -95,20 +96,11 @@ class LibraryStrategy(ABC):
         else:
             self._waiting.setdefault(key, []).append(handle)
 
-    def _pruned(self, design: Design) -> Trial:
-        with suppress(MetricError):
-            return Trial(-1, design, "infeasible", self.context.experiment.known(design))
-        return Trial(-1, design, "infeasible", {})
-
     def _report(self, handle: Any, trial: Trial) -> None:
         """Answers wait until some trial has values to lend."""
-        experiment = self.context.experiment
-        objectives = experiment.study.objectives
-        if objectives.keys() <= trial.metrics.keys():
-            self._places.append(experiment.space.to_units(trial.design))
-            self._costs.append(
-                [trial.metrics[name] * (1 if sense == "min" else -1) for name, sense in objectives.items()]
-            )
+        if self._signs.keys() <= trial.metrics.keys():
+            self._places.append(self.context.experiment.space.to_units(trial.design))
+            self._costs.append([sign * trial.metrics[name] for name, sign in self._signs.items()])
         self._unanswered.append((handle, trial))
         while self._costs and self._unanswered:
             handle, trial = self._unanswered.pop(0)
@@ -120,8 +112,8 @@ class LibraryStrategy(ABC):
             gaps = np.array(self._places[-500:]) - self.context.experiment.space.to_units(trial.design)
             borrowed = self._costs[-500:][int(np.abs(gaps).sum(axis=1).argmin())]
         costs = [
-            trial.metrics[name] * (1 if sense == "min" else -1) if name in trial.metrics else spare
-            for (name, sense), spare in zip(study.objectives.items(), borrowed, strict=True)
+            sign * trial.metrics[name] if name in trial.metrics else spare
+            for (name, sign), spare in zip(self._signs.items(), borrowed, strict=True)
         ]
         excesses = [
             limit.excess(values[name])

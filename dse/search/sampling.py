@@ -55,7 +55,7 @@ def random_designs(experiment: Experiment, seed: int) -> Iterator[Design]:
     space, rng = experiment.space, Random(seed)
     seen, fruitless = set[DesignKey](), 0
     while fruitless < _PATIENCE:
-        design = space.build(lambda parameter: parameter.from_unit(rng.random()))
+        design = space.sample(rng)
         fruitless += 1
         if design_key(design) not in seen and experiment.admits(design):
             seen.add(design_key(design))

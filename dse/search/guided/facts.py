@@ -5,6 +5,7 @@ from itertools import islice
 
 import numpy as np
 
+from dse.analysis.front import signs
 from dse.arrays import Floats
 from dse.search.guided.encoding import Encoding
 from dse.search.sampling import random_designs
@@ -25,7 +26,7 @@ class Facts:
         self.objectives = [column for column, name in enumerate(study.objectives) if name in self._names]
         """Which objectives are known."""
 
-        self._signs = np.array([1 if sense == "min" else -1 for sense in study.objectives.values()])[self.objectives]
+        self._signs = signs(study.objectives)[self.objectives]
         self._remembered: dict[bytes, tuple[bool, tuple[float, ...]]] = {}
         sample = list(islice(random_designs(experiment, 0), _SAMPLE)) if self._names else []
         self._sample = np.sort(np.abs(self._values(encoding.encode(sample))), axis=0)

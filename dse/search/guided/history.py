@@ -4,6 +4,7 @@ from bisect import bisect
 
 import numpy as np
 
+from dse.analysis.front import signs
 from dse.arrays import Floats
 from dse.search.guided.encoding import Encoding
 from dse.study.experiment import Experiment
@@ -17,7 +18,7 @@ class History:
     def __init__(self, experiment: Experiment, encoding: Encoding) -> None:
         study = experiment.study
         self._encoding = encoding
-        self._objectives = [(name, 1 if sense == "min" else -1) for name, sense in study.objectives.items()]
+        self._objectives = list(zip(study.objectives, signs(study.objectives).tolist(), strict=True))
         self._sides = [
             (name, sign, bound)
             for name, limit in study.limits.items()
