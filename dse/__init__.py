@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from dse.study.examples import examples as examples
     from dse.study.examples import init as init
     from dse.study.loading import load_study as load_study
+    from dse.traces import wcet as wcet
     from dse.trial import Trial as Trial
 
 # Imported on first use, so that `dse --help` and the workers load only what they need.
@@ -40,6 +41,7 @@ _EXPORTS = {
     "study.definition": ["Study"],
     "study.examples": ["examples", "init"],
     "study.loading": ["load_study"],
+    "traces": ["wcet"],
     "trial": ["Trial"],
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}

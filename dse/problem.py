@@ -24,6 +24,8 @@ class Metric:
     unit: str = ""
     basis: Basis | None = None  # None where the user has not said
     description: str = ""
+    caveat: str = ""
+    """Another metric. Where that is above 0, its name is shown beside this one's value."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,9 @@ class Problem:
 
     designs: Sequence[Design] = ()
     """If given, the only designs that exist."""
+
+    starts: Sequence[Design] = ()
+    """Promising designs. A seeded search tries them after the study's own starts, and so does greedy tuning."""
 
     repeatable: bool = True
     """False if only the study's own seeds can be evaluated, as with recorded results."""

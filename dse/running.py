@@ -98,6 +98,7 @@ def _analyse(driver: Driver, store: Store, folder: Path) -> None:
         confirm_regrets(driver, store, read_result(folder, store))
     if experiment.problem.report:
         store.commit()
+        driver.begin("Report")
         sections = experiment.problem.report(read_result(folder, store), driver.scheduler.compute)
         store.note("sections", [asdict(section) for section in sections])
 

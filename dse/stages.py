@@ -26,6 +26,9 @@ class Stage:
     in_driver: bool = False
     """For work that takes less time than sending it to a worker."""
 
+    alone: bool = False
+    """For a measurement: nothing else of this study runs meanwhile, nor any other study's stage that is alone."""
+
     label: str = ""
 
     version: str = ""

@@ -8,6 +8,7 @@ import zipfile
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -53,7 +54,7 @@ class Sheet:
 
     def is_numeric(self, name: str) -> bool:
         cells = [cell for cell in self.cells(name) if not _blank(cell)]
-        return bool(cells) and all(_number(c, ".") is not None or _number(c, ",") is not None for c in cells)
+        return bool(cells) and all(map(_is_number, cells))
 
     def numbers(self, name: str) -> list[int | float | None]:
         """None for a blank cell. A number that reads two ways, such as 1,234, follows the rest of the file."""
@@ -79,36 +80,113 @@ class Sheet:
 
 def read_table(file: Path, required: Sequence[str]) -> Sheet:
     """The header is the first row that holds all the `required` columns. Blank rows and # comments are skipped."""
+    nearest: list[str] = []
+    wanted = set(map(fold, required))
+    for delimiter, read in _readings(file):
+        rows = enumerate(read(), 1)
+        for _, row in islice(rows, _HEADER_WITHIN):
+            names = [str(_clean(cell)).lstrip("# ") for cell in row]
+            if wanted <= set(map(fold, names)):
+                return _sheet(file, names, rows, delimiter)
+            nearest = max(nearest, names, key=lambda ns: (len(wanted & set(map(fold, ns))), len(ns)))
+    missing = next(name for name in required if fold(name) not in map(fold, nearest))
+    raise InputError(f"{file.name}: column {missing!r} is missing; {suggest(missing, filter(None, nearest))}")
+
+
+def read_series(file: Path, column: str | None = None) -> list[float]:
+    """One column of numbers, with or without a header: `column`, or the only one that does not just count."""
+    sheet = read_table(file, [column]) if column else _without_known_header(file)
+    numeric = [name for name in sheet.columns if _starts_as_number(sheet.cells(name)[0])]
+    names = [column] if column else [name for name in numeric if len(numeric) == 1 or not _counts(sheet.cells(name))]
+    if len(names) != 1:
+        raise InputError(f"{file.name} has several columns of numbers; choose with --column from {', '.join(numeric)}")
+    values = sheet.numbers(names[0])
+    if None in values:
+        raise sheet.error(values.index(None), names[0], "has no value")
+    return values  # type: ignore[return-value]
+
+
+def _without_known_header(file: Path) -> Sheet:
+    """The data begin at the first row with a number, and the row above names the columns if it is as long."""
+    sheets = []
+    for delimiter, read in _readings(file):
+        head = [
+            (n, cells)
+            for n, row in enumerate(islice(read(), _HEADER_WITHIN))
+            if any(cells := [*map(_clean, row)]) or 0 in cells
+        ]
+        rows = [(n, cells) for n, cells in head if not str(cells[0]).startswith("#")]
+        start, first = next(((n, cells) for n, cells in rows if any(map(_starts_as_number, cells))), (0, []))
+        width = max((place + 1 for place, cell in enumerate(first) if cell != ""), default=0)
+        above = next(([str(cell).lstrip("# ") for cell in cells] for n, cells in head[::-1] if n < start), [])
+        named = len(above) >= width and all(above[:width])
+        if width and not (delimiter == "," and width == 2 and not named and _decimal_commas(file, rows, start)):
+            names = above[:width] if named else [str(place + 1) for place in range(width)]
+            sheets.append((width, names, delimiter, islice(enumerate(read(), 1), start, None)))
+            if not delimiter:  # a workbook closes once its sheets have been gone through
+                return _sheet(file, names, sheets[-1][3], delimiter)
+    if not sheets:
+        raise InputError(f"{file.name} has no numbers in its first {_HEADER_WITHIN} lines")
+    _, names, delimiter, rest = max(sheets, key=lambda sheet: (sheet[2] != "," and sheet[0] > 1, sheet[0]))
+    return _sheet(file, names, rest, delimiter)
+
+
+def _decimal_commas(file: Path, rows: list[tuple[int, list[Any]]], start: int) -> bool:
+    """Whether lines such as 12,5 are one number each."""
+    data = [cells for n, cells in rows if n >= start]
+    if not all(len(cells) <= 2 and all(cell.isdecimal() for cell in cells) for cells in data):
+        return False
+    if len(data) > 2 and _counts([cells[0] for cells in data]):
+        raise InputError(f"{file.name}: {','.join(data[0])!r} may be one number or two; add a header line")
+    return True
+
+
+def _is_number(cell: Any) -> bool:
+    return _number(cell, ".") is not None or _number(cell, ",") is not None
+
+
+def _starts_as_number(cell: Any) -> bool:
+    """Also a mistyped one, such as 1.5x, but not a title such as 1000 runs."""
+    return _is_number(cell) or bool(re.fullmatch(r"[+-]?[\d.]+\S?[\d.]*", str(cell)))
+
+
+def _counts(cells: Sequence[Any]) -> bool:
+    return any([str(cell) for cell in cells] == [str(first + n) for n in range(len(cells))] for first in (0, 1))
+
+
+def read_text(file: Path) -> str:
+    _require_file(file)
+    try:
+        return file.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        advice = "; save it as CSV UTF-8, or as xlsx" if file.suffix.lower() == ".csv" else "; save it as UTF-8"
+        raise InputError(f"{file.name} is not UTF-8 text{advice}") from None
+
+
+def _require_file(file: Path) -> None:
     if not file.is_file():
         raise InputError(f"{file} does not exist")
     if file.stat().st_size > MAX_BYTES:
         raise InputError(f"{file.name} is larger than the limit of {MAX_BYTES:,} bytes")
-    nearest: list[str] = []
-    wanted = set(map(fold, required))
-    try:
-        for delimiter, read in (_xlsx_readings if file.suffix.lower() in (".xlsx", ".xlsm") else _csv_readings)(file):
-            rows = enumerate(read(), 1)
-            for _, row in islice(rows, _HEADER_WITHIN):
-                names = [str(_clean(cell)).lstrip("# ") for cell in row]
-                if wanted <= set(map(fold, names)):
-                    return _sheet(file, names, rows, delimiter)
-                nearest = max(nearest, names, key=lambda ns: (len(wanted & set(map(fold, ns))), len(ns)))
-    except csv.Error as error:
-        raise InputError(f"{file.name} is not valid CSV: {error}") from None
-    missing = next(name for name in required if fold(name) not in map(fold, nearest))
-    raise InputError(f"{file.name}: column {missing!r} is missing; {suggest(missing, filter(None, nearest))}")
 
 
 Reading = tuple[str, Callable[[], Iterable[Sequence[Any]]]]
 
 
-def _csv_readings(file: Path) -> Iterable[Reading]:
+def _readings(file: Path) -> Iterable[Reading]:
+    """Each way to read the file: a workbook's sheets, or text with each delimiter."""
+    if file.suffix.lower() in (".xlsx", ".xlsm"):
+        _require_file(file)
+        return _xlsx_readings(file)
+    text = read_text(file)
+    return [(delimiter, partial(_csv_rows, file, text, delimiter)) for delimiter in _DELIMITERS]
+
+
+def _csv_rows(file: Path, text: str, delimiter: str) -> Iterable[Sequence[Any]]:
     try:
-        text = file.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{file.name} is not UTF-8 text; save it as CSV UTF-8, or as xlsx") from None
-    for delimiter in _DELIMITERS:
-        yield delimiter, lambda: csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)  # noqa: B023
+        yield from csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    except csv.Error as error:
+        raise InputError(f"{file.name} is not valid CSV: {error}") from None
 
 
 def _xlsx_readings(file: Path) -> Iterable[Reading]:

@@ -7,6 +7,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+import pytest
 from PIL import Image
 
 import dse
@@ -85,3 +86,11 @@ def write_onnx(module, shape, name="own.onnx"):
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # the newer exporter needs onnxscript
         torch.onnx.export(module, torch.zeros(shape), name, dynamo=False)
     return Path(name)
+
+
+def shared(name):
+    """A third-party file from beside the checkout. The test skips without it."""
+    path = Path(__file__).parents[2] / "shared/data" / name
+    if not path.exists():
+        pytest.skip(f"needs the third-party file {name}")
+    return path

@@ -169,6 +169,21 @@ def report(folder: Folder, out: OutFile = None) -> None:
     print(dse.report(folder, out))
 
 
+@app.command()
+def wcet(
+    file: Annotated[Path, Argument(help="Execution times in the order measured: one a line, CSV or xlsx.")],
+    probability: Annotated[float, Option(help="That one run exceeds the bound.")] = 1e-9,
+    column: Annotated[str | None, Option(help="The column of times, if there are several.")] = None,
+    format: OutputFormat = Format.TEXT,
+) -> None:
+    """Bound the worst-case execution time of a trace, or say why not."""
+    from dse.reporting.terminal import render_text
+    from dse.traces import wcet_section
+
+    result = dse.wcet(file, probability=probability, column=column)
+    _print(format, lambda: vars(result), lambda: render_text([wcet_section(result)]))
+
+
 def _show(result: "dse.Result", format: Format) -> None:
     from dse.reporting.exports import summary_data, trial_data
 

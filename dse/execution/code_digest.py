@@ -17,7 +17,7 @@ from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-_BUILT_IN = ("dse.evaluators", "dse.search_spaces")  # read like users' code; the rest of dse decides no result
+_BUILT_IN = ("dse.evaluators", "dse.search_spaces", "dse.native")  # read like users' code; the rest decides no result
 _MUTATORS = {"append", "extend", "add", "update", "setdefault", "insert", "pop", "clear", "put", "write"}
 _first_seen: dict[int, tuple[Any, str]] = {}
 

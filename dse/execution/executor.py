@@ -1,7 +1,9 @@
 """Where a stage runs: the interface, and running in this process."""
 
+import os
 import time
 import traceback
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -41,12 +43,20 @@ class Executor(Protocol):
 def execute(call: Call) -> Outcome:
     began = time.perf_counter()
     try:
-        result: bytes | Failure = encode(call.stage.load()(*call.args, **call.kwargs))
+        with _machine_lock() if call.stage.alone else nullcontext():
+            result: bytes | Failure = encode(call.stage.load()(*call.args, **call.kwargs))
     except InputError as error:
         result = Failure(str(error), bad_input=True)
     except (Exception, SystemExit) as error:
         result = failure_from(error)
     return Outcome(result, time.perf_counter() - began)
+
+
+def _machine_lock() -> AbstractContextManager[object]:
+    """Shared by all of this user's studies, whatever their cache."""
+    from filelock import FileLock
+
+    return FileLock(f"/tmp/safety-dse-{os.getuid()}.lock")
 
 
 def failure_from(error: BaseException) -> Failure:

@@ -38,6 +38,8 @@ class Scheduler:
         self.on_wait = on_wait
         self.tallies: defaultdict[str, Tally] = defaultdict(Tally)
         self._ready: list[tuple[float, int, str]] = []
+        self._alone: list[tuple[float, int, str]] = []
+        self._measuring = False
         self._jobs: dict[str, tuple[Call, list[Receiver]]] = {}
         self._failures: dict[str, Failure] = {}
         self._deliveries: deque[tuple[Receiver, Any]] = deque()
@@ -47,7 +49,8 @@ class Scheduler:
     @property
     def hungry(self) -> bool:
         """Whether a worker would otherwise stand idle."""
-        return not self._deliveries and len(self._ready) + self._running < self.executor.workers
+        busy = self._deliveries or self._alone or self._measuring
+        return not busy and len(self._ready) + self._running < self.executor.workers
 
     def request(self, tree: Any, receiver: Receiver, priority: float = -1) -> None:
         """Deliver `tree` with each call in it replaced by its result. Lower priorities run first."""
@@ -83,17 +86,23 @@ class Scheduler:
     def advance(self) -> None:
         """Deliver what is at hand or, if nothing is, run work until some of it ends."""
         if not self._deliveries:
-            while self._ready and self._running < self.executor.workers:
-                key = heapq.heappop(self._ready)[2]
-                self.executor.start(key, self._jobs[key][0])
-                self._running += 1
+            while self._ready and self._running < self.executor.workers and not self._measuring:
+                self._start(self._ready)
+            if self._alone and not self._running:
+                self._start(self._alone)
+                self._measuring = True
             self.on_wait()
             for key, outcome in self.executor.wait():
-                self._running -= 1
+                self._running, self._measuring = self._running - 1, False
                 self._finish(key, outcome)
         while self._deliveries:
             receiver, result = self._deliveries.popleft()
             receiver(result)
+
+    def _start(self, queue: list[tuple[float, int, str]]) -> None:
+        key = heapq.heappop(queue)[2]
+        self.executor.start(key, self._jobs[key][0])
+        self._running += 1
 
     def _look_up(self, call: Call, receiver: Receiver, priority: float, arguments: Any) -> None:
         stage = call.stage
@@ -111,7 +120,7 @@ class Scheduler:
                 if stage.in_driver:
                     self._finish(key, execute(self._jobs[key][0]))
                 else:
-                    heapq.heappush(self._ready, (priority, next(self._ticket), key))
+                    heapq.heappush(self._alone if stage.alone else self._ready, (priority, next(self._ticket), key))
                 return
             result = self._failures[key] if stored is None else decode(stored)
         self.tallies[stage.name].left -= 1

@@ -11,6 +11,7 @@ from dse.trial import Trial, describe
 
 # From Okabe and Ito's palette for colour-blind readers.
 BLUE, VERMILION, GREEN, PURPLE, ORANGE, GREY = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#9AA0A6"
+PALETTE = (BLUE, VERMILION, GREEN, PURPLE, ORANGE)
 _HEURISTIC_STYLES = [(VERMILION, "diamond"), (GREEN, "square"), (PURPLE, "triangle-up"), (ORANGE, "star")]
 _MAX_BACKGROUND = 3000
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dse.analysis.intervals import estimate
+from dse.problem import Metric
 from dse.reporting.figures import heading
 from dse.reporting.section import Grid, Section
 from dse.result import Result
@@ -89,12 +90,18 @@ def trial_grid(result: Result, trials: Sequence[Trial], metrics: Sequence[str], 
         [
             str(trial.number) if trial.number >= 0 else "pruned",
             *(format_value(trial.design.get(name, "")) for name in parameters),
-            *(str(estimate(trial.samples(name))) if name in trial.metrics else "" for name in metrics),
+            *(format_metric(trial, result.metrics[name]) for name in metrics),
             *[": ".join(filter(None, [trial.state, trial.reason.partition("\n")[0]]))] * states,
         ]
         for trial in trials
     ]
     return Grid(["trial", *parameters, *(heading(result.metrics[name]) for name in metrics), *["state"] * states], rows)
+
+
+def format_metric(trial: Trial, metric: Metric) -> str:
+    if metric.name not in trial.metrics:
+        return ""
+    return f"{estimate(trial.samples(metric.name))}" + f" ({metric.caveat})" * (trial.metrics.get(metric.caveat, 0) > 0)
 
 
 def format_value(value: Any) -> str:

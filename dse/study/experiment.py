@@ -44,6 +44,7 @@ class Experiment:
             if not self.admits(design):
                 why = missed_limit(study.limits, self.known(design)) if self.exists(design) else "no such design exists"
                 raise InputError(f"search.start.{index}: {why}")
+        self.starts += filter(self.admits, self.problem.starts if study.search.seeded else ())
 
     def _check_heuristic(self) -> None:
         heuristic = self.study.heuristic

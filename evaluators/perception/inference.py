@@ -55,11 +55,11 @@ def held_out_mse(network: AnyNetwork, component: str, lidar: Lidar, tracks: Trac
 
 def adopt(model: bytes, name: str, component: str, lidar: Lidar, tracks: Tracks) -> dict[str, Any]:
     """A user's ONNX model, in the form that `train` gives. It takes the fast pass if that gives the same answers."""
-    from dse.evaluators.perception.onnx_files import as_chain
+    from dse.evaluators.perception.onnx_chain import as_estimator
     from dse.evaluators.perception.onnx_runtime import OnnxNetwork
 
     scans = _held_out(lidar, tracks, 256)[0]
-    expected, chain = _estimates(OnnxNetwork(model, lidar.beams, name), scans), as_chain(model, lidar.beams)
+    expected, chain = _estimates(OnnxNetwork(model, lidar.beams, name), scans), as_estimator(model, lidar.beams)
     if not np.isfinite(expected).all():
         raise InputError(f"{name} gives NaN or infinity on ordinary scans")
     same = chain and np.allclose(_estimates(FastNetworks([chain]), scans), expected, rtol=1e-5, atol=1e-4)

@@ -17,7 +17,7 @@ _TYPES = {"tensor(float)": np.float32, "tensor(double)": np.float64, "tensor(flo
 class OnnxNetwork:
     """The input may have any shape that holds one scan, with or without a leading batch axis."""
 
-    def __init__(self, model: bytes, beams: int, name: str = "the network") -> None:
+    def __init__(self, model: bytes, beams: int, name: str = "the network", outputs: int = 1) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = 4
@@ -34,17 +34,19 @@ class OnnxNetwork:
         if math.prod(self._shape) != beams:
             raise InputError(f"{name} takes an input of shape {shape}, but a scan has {beams} beams (settings.lidar)")
         try:
-            outputs = self._run(np.ones((2, beams), np.float32)).size
+            given = self.run(np.ones((2, beams), np.float32)).size / 2
         except Exception as error:
             raise InputError(f"{name} fails on a scan of {beams} beams: {error}") from None
-        if outputs != 2:
-            raise InputError(f"{name} should give one number for each scan, but gives {outputs / 2:g}")
+        if given != outputs:
+            raise InputError(
+                f"{name} should give {'one number' if outputs == 1 else outputs} for each scan, but gives {given:g}"
+            )
 
     def estimate(self, scans: Floats, wanted: Mask, out: Floats) -> None:
         if wanted[0]:
-            out[0] = self._run(scans)
+            out[0] = self.run(scans)
 
-    def _run(self, scans: Floats) -> Floats:
+    def run(self, scans: Floats) -> Floats:
         shaped = scans.astype(self._type, copy=False).reshape(len(scans), *self._shape)
         batches = [shaped] if self._batched else shaped
         return np.concatenate([self._session.run(None, {self._input: batch})[0].ravel() for batch in batches])

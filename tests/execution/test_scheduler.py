@@ -73,3 +73,22 @@ def test_a_stage_can_refuse_the_study():
 
     with pytest.raises(dse.InputError, match="too narrow"):
         run(dse.Problem(lambda design, seed: refuse(), parameters={"a": [1, 2]}))
+
+
+def test_a_stage_that_runs_alone_overlaps_with_nothing():
+    def span(name):
+        import time
+
+        began = time.time()
+        time.sleep(0.05)
+        return {f"{name}_began": began, f"{name}_ended": time.time()}
+
+    build, measure = dse.Stage(lambda x: span("build")), dse.Stage(lambda x: span("measure"), alone=True)
+    problem = dse.Problem(lambda design, _: [build(design["x"]), measure(design["x"])], {"x": list(range(8))})
+    trials = dse.run(dse.Study(problem=problem, objectives={"build_began": "min"}), workers=3).trials
+    spans = {n: [(t.metrics[f"{n}_began"], t.metrics[f"{n}_ended"]) for t in trials] for n in ("build", "measure")}
+
+    def overlaps(name):
+        return sum(a < d and c < b for a, b in spans[name] for c, d in spans["build"] + spans["measure"])
+
+    assert overlaps("measure") == 8 < overlaps("build")  # each span overlaps itself

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import QUICK_SIZING, write, write_ring
+from support import QUICK_SIZING, shared, write, write_ring
 
 import dse
 from dse.evaluators.closed_loop.circuit import generate_circuit
@@ -15,8 +15,6 @@ from dse.evaluators.closed_loop.scenario import Circuit, Lidar, Scenario, Starts
 from dse.evaluators.closed_loop.simulator import NumbaSimulator
 from dse.evaluators.closed_loop.track import Track
 from dse.evaluators.perception.samples import draw_on_track
-
-SHARED = Path(__file__).parents[3] / "shared/data/tracks"
 
 
 def load(file, line):
@@ -74,9 +72,7 @@ def test_the_ideal_car_laps_a_generated_circuit():
 
 @pytest.mark.parametrize("name", ["Spielberg", "Oschersleben", "Mexico City"])
 def test_the_ideal_car_laps_a_real_track(name):
-    stem = SHARED / name / name.replace(" ", "")
-    if not stem.parent.is_dir():
-        pytest.skip("the f1tenth_racetracks files are not beside this checkout")
+    stem = shared("tracks") / name / name.replace(" ", "")
     fields = load(f"{stem}_map.yaml", f"{stem}_centerline.csv")
     assert np.median(fields["centre"][:, 2:].sum(axis=1)) == pytest.approx(2.1, abs=0.25)
     assert laps(fields) > 1

@@ -1,0 +1,1 @@
+"""The energy model that every problem uses."""

@@ -1,0 +1,75 @@
+"""Time a verified kernel, warm and cold, and bound its worst case."""
+
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+from pydantic import Field, PositiveFloat
+
+from dse.analysis.pwcet import analyse_trace
+from dse.arrays import Floats
+from dse.evaluators.perception.network import Network
+from dse.evaluators.timing.plan import Plan
+from dse.evaluators.timing.rapl import joules_during, packages
+from dse.evaluators.timing.storage import payload
+from dse.native.harness import Machine, run_harness
+from dse.native.toolchain import Program
+from dse.schema import Table
+
+_RANKED_PERCENTILE = 10  # other work only ever adds time, so a low percentile moves least
+_BUSY_S = 0.3  # RAPL's counter moves about once a millisecond
+
+
+class Sampling(Table):
+    runs: int = Field(1000, ge=30, le=1_000_000)
+    max_s: PositiveFloat = 1.0
+    probability: float = Field(1e-9, gt=0, le=1e-3)
+
+
+def time_kernel(
+    program: Program, network: Network, plan: Plan, cases: Floats, machine: Machine, runs: int, max_s: float, _seed: int
+) -> dict[str, Any]:
+    """The raw samples. The seed only tells one measurement from another."""
+    job = payload(network, plan, cases, machine), len(cases), machine.core
+    lines = run_harness(program["binary"], machine, "time", *job, max_s, runs)
+    [[overhead]], [[calls]] = lines["overhead"], lines["calls"]
+    warm, cold = (np.array(lines[name], np.int64).reshape(-1, 2) for name in ("warm", "cold"))
+    samples = {
+        "warm_us": ((warm[:, 0] - overhead) / calls / 1000).astype(np.float32),
+        "cold_us": ((cold[:, 0] - overhead).clip(min=0) / 1000).astype(np.float32),
+        "warm_disturbed": np.flatnonzero(warm[:, 1]),
+        "cold_disturbed": np.flatnonzero(cold[:, 1]),
+        "reference_mhz": np.array([1000 * cycles / ns for ns, cycles in lines["reference"]]),
+        "calls_in_a_warm_sample": calls,
+        "timer_overhead_us": overhead / 1000,
+    }
+    if not machine.runner and packages():
+        joules, busy = joules_during(lambda: run_harness(program["binary"], machine, "busy", *job, _BUSY_S, 0))
+        samples["energy_uj"] = joules * 1e6 / busy["calls"][0][0]
+    return samples
+
+
+def summarise(samples: dict[str, Any], probability: float, counts: dict[str, float]) -> dict[str, Any]:
+    """Every sample counts, disturbed or not. `counts` is what `verify` gave."""
+    warm, cold, reference = samples["warm_us"], samples["cold_us"], samples["reference_mhz"]
+    metrics = {
+        "time_us": np.percentile(warm, _RANKED_PERCENTILE),
+        "warm_median_us": np.median(warm),
+        "warm_p99_us": np.percentile(warm, 99),
+        "disturbed": len(samples["warm_disturbed"]) + len(samples["cold_disturbed"]),
+        "drift": reference.max() / reference.min() - 1,
+        **{name: samples[name] for name in ("energy_uj",) if name in samples},
+    }
+    if "instructions" in counts and "ipc" not in counts:
+        metrics["ipc"] = counts["instructions"] / (metrics["time_us"] * np.median(reference))
+    if not len(cold):
+        return {**metrics, "evidence": {"samples": samples}}
+    bound, longest = analyse_trace(cold, probability), max(cold.max(), warm.max())
+    metrics |= {
+        "cold_median_us": np.median(cold),
+        "cold_p99_us": np.percentile(cold, 99),
+        "observed_max_us": longest,
+        "wcet_ms": max(bound.bound or 0, longest) / 1000,
+        "unproven": bound.bound is None,
+    }
+    return {**metrics, "evidence": {"samples": samples, "wcet": asdict(bound)}}

@@ -1,0 +1,78 @@
+"""Weights in a storage format, and in a kernel's order."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dse.arrays import Floats
+from dse.evaluators.perception.network import Layer, Network, scaling_of
+from dse.evaluators.timing.plan import STORAGE_BYTES, Plan
+from dse.native.harness import Machine
+
+TINY = np.float32(2.0**-40)  # 24 bits below it lies 2^-63, whose square is the least normal float
+
+
+@dataclass(frozen=True)
+class Stored:
+    """One layer: [neuron, term]."""
+
+    bits: Any
+    values: Floats
+    scale: Floats | None  # for each neuron, with int8
+
+
+def flushed(values: Any) -> Floats:
+    single = np.asarray(values, np.float32)
+    return np.where(np.abs(single) < TINY, np.float32(0), single)
+
+
+def store(layer: Layer, storage: str) -> Stored:
+    """Rounds to nearest. int8 is symmetric, with a scale for each neuron."""
+    weight = flushed(layer["weight"].reshape(len(layer["weight"]), -1))
+    if storage == "int8":
+        scale = np.maximum(np.abs(weight).max(axis=1) / np.float32(127), TINY)
+        steps = np.rint(weight / scale[:, None]).astype(np.int8)
+        return Stored(steps.view(np.uint8), steps.astype(np.float32), scale)
+    bits: Any = weight.view(np.uint32)
+    if storage == "bf16":
+        bits = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
+        return Stored(bits.astype(np.uint16), (bits << 16).view(np.float32), None)
+    if storage == "fp16":
+        if np.abs(weight).max() > np.finfo(np.float16).max:
+            raise OverflowError(f"a weight of {np.abs(weight).max():.3g} does not fit fp16")
+        half = weight.astype(np.float16)
+        return Stored(half.view(np.uint16), half.astype(np.float32), None)
+    return Stored(bits, weight, None)
+
+
+def input_constants(network: Network) -> tuple[Floats, Floats]:
+    """[(low, high, offset, gain), input] and the outputs' (gain, offset), as the kernel uses them."""
+    scaling, largest = scaling_of(network), np.finfo(np.float32).max
+    rows = [scaling["low"], scaling["high"], -scaling["mean"], 1 / scaling["range"]]
+    return flushed(np.clip(rows, -largest, largest)), flushed([scaling["output_range"], scaling["output_mean"]])
+
+
+def pack(network: Network, plan: Plan) -> tuple[Any, Floats]:
+    """The weights' bits and the constants, as the kernel reads them."""
+    weights = np.zeros(plan.weights, f"u{STORAGE_BYTES[plan.arithmetic.storage]}")
+    constants = np.zeros(plan.constants, np.float32)
+    if plan.outline.scaled:
+        scaling = np.concatenate(input_constants(network), axis=None)
+        constants[: len(scaling)] = scaling
+    for layer, placed in zip(network["layers"], plan.layers, strict=True):
+        function, stored = placed.function, store(layer, plan.arithmetic.storage)
+        rows = np.pad(stored.bits, ((0, function.padded - function.neurons), (0, 0)))
+        width = {"rows": 1, "columns": function.padded, "panels": function.tile * function.lanes}[function.layout]
+        ordered = np.concatenate([rows[start : start + width].T for start in range(0, len(rows), width)], axis=None)
+        weights[placed.weights_at :][: len(ordered)] = ordered
+        constants[placed.constants_at :][: function.neurons] = flushed(layer["bias"])
+        if stored.scale is not None:
+            constants[placed.constants_at + function.padded :][: function.neurons] = stored.scale
+    return weights, constants
+
+
+def payload(network: Network, plan: Plan, cases: Floats, machine: Machine) -> bytes:
+    """What the harness reads."""
+    order: Any = ">" if machine.big_endian else "<"
+    return b"".join(part.astype(part.dtype.newbyteorder(order)).tobytes() for part in (*pack(network, plan), cases))

@@ -1,0 +1,1 @@
+"""The C code that is timed, and the steps that build and run it."""

@@ -1,0 +1,82 @@
+"""What a compiler's target supports, and building a kernel with the harness."""
+
+import platform
+import shutil
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypedDict
+
+from dse.errors import InputError
+from dse.native.processes import NativeError, output_of
+
+HARNESS = Path(__file__).with_name("harness.c")
+_COMPILE_S = 300
+_VECTOR_UNITS = {"__SSE4_1__": 4, "__AARCH64EL__": 4, "__AVX2__": 8, "__AVX512F__": 16}
+
+
+@dataclass(frozen=True)
+class Compiler:
+    command: tuple[str, ...]
+    """With the flags that select the target."""
+
+    version: str
+    lanes: tuple[int, ...] = (1,)
+    fma: bool = False
+    big_endian: bool = False
+    gnu: bool = True
+    """False for CompCert, which has no vector types, prefetch, fused single precision or optimisation levels."""
+
+    def flags(self, level: str, lanes: int) -> list[str]:
+        if not self.gnu:
+            return []
+        # Narrower designs must not use AVX-512 behind their back, or Valgrind could not run them.
+        return [f"-{level}", "-ffp-contract=off", *["-mno-avx512f"] * (16 in self.lanes and lanes < 16)]
+
+
+class Program(TypedDict):
+    binary: bytes
+    kernel_bytes: int  # code and static buffers
+
+
+def native_flags() -> list[str]:
+    return ["-march=native"] if platform.machine() in ("x86_64", "AMD64") else []
+
+
+def find_compiler(name: str, flags: Sequence[str]) -> Compiler:
+    """Asks the compiler what its target has, given these flags."""
+    if not shutil.which(name):
+        raise InputError(f"the compiler {name!r} is not installed, or not on PATH")
+    try:
+        version = output_of([name, "--version"], name, 60).strip().partition("\n")[0]
+        if "CompCert" in version:
+            return Compiler((name,), version, gnu=False)
+        text = output_of([name, *flags, "-dM", "-E", "-x", "c", "-"], " ".join([name, *flags]), 60)
+    except NativeError as error:
+        raise InputError(str(error).partition("\n")[0]) from None
+    macros = {words[1]: words[-1] for words in map(str.split, text.splitlines()) if len(words) > 1}
+    return Compiler(
+        (name, *flags),
+        version,
+        (1, *sorted({lanes for macro, lanes in _VECTOR_UNITS.items() if macro in macros})),
+        any(macro in macros for macro in ("__FP_FAST_FMAF", "__FMA__", "__ARM_FEATURE_FMA")),
+        macros.get("__BYTE_ORDER__") == "__ORDER_BIG_ENDIAN__",
+    )
+
+
+def build(
+    sources: Mapping[str, str], constants: int, compiler: Compiler, flags: Sequence[str], host: Compiler, harness: str
+) -> Program:
+    """`sources` holds model.c and model.h. The harness needs GNU C, so `host` compiles it and links."""
+    with tempfile.TemporaryDirectory(prefix="dse") as folder:
+        for name, text in {**sources, "harness.c": harness}.items():
+            Path(folder, name).write_text(text)
+
+        def run(*command: str) -> str:
+            return output_of(command, command[0], _COMPILE_S, folder=folder)
+
+        run(*compiler.command, *flags, "-c", "model.c")
+        run(*host.command, *host.flags("O1", 1), f"-DCONSTANTS={constants}", "harness.c", "model.o", "-o", "program")
+        names, sizes = map(str.split, run("size", "model.o").splitlines()[:2])
+        return Program(binary=Path(folder, "program").read_bytes(), kernel_bytes=int(sizes[names.index("dec")]))

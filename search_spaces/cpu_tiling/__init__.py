@@ -1,0 +1,1 @@
+"""How should one network be tiled for one CPU core?"""

@@ -1,0 +1,115 @@
+"""The parameters that a target offers for a network, and what a design means."""
+
+from collections import Counter
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from dse.errors import InputError, suggest
+from dse.evaluators.timing.plan import STORAGE_BYTES, Arithmetic, Outline, Plan, Tiling, make_plan
+from dse.native.toolchain import Compiler
+from dse.parameters import Design, Parameter, Value, parse_parameter
+from dse.space import Space
+
+_WORTH_ITS_OWN_TILE = 0.1  # of the multiply-adds
+_TILES = [1, 2, 4, 8]
+
+# What a study may ask for beyond the default lists.
+_ALLOWED: dict[str, Any] = {
+    "layout": ["columns", "rows", "panels"],
+    "neurons": range(1, 33),
+    "block": range(0, 1 << 16, 16),
+    "unroll": [1, 2, 4, 8, 16],
+    "prefetch": range(4097),
+    "sums": [1, 2, 4, 8],
+    "storage": list(STORAGE_BYTES),
+    "level": ["O0", "O1", "O2", "O3", "Os"],
+}
+
+# Our reading of the four versions of Chichin et al., all scalar and at -O2.
+VERSIONS: dict[str, Design] = {
+    "1 plain loop": {"layout": "columns"},
+    "2 contiguous weights": {"layout": "rows"},
+    "3 prefetch": {"layout": "rows", "prefetch": 64, "unroll": 8},
+    "4 four neurons at once": {"layout": "rows", "prefetch": 64, "unroll": 8, "neurons": 4},
+}
+
+
+def parameters(outline: Outline, compilers: Mapping[str, Compiler], given: Mapping[str, Any]) -> dict[str, Any]:
+    """The study's own entries replace the defaults, after a check that the target can do what they ask."""
+    gnu = {name: compiler for name, compiler in compilers.items() if compiler.gnu}
+    lanes = sorted(set.intersection(*(set(compiler.lanes) for compiler in gnu.values())))
+    fused = [False, True][: 1 + all(compiler.fma for compiler in gnu.values())]
+    only_gnu = {"compiler": list(gnu)} if len(gnu) < len(compilers) else {}
+    widest = max(shape.kernel * shape.channels for shape in outline.shapes)
+    specs: dict[str, Any] = {
+        "layout": {"choices": ["panels", "columns", "rows"]},
+        "lanes": {"choices": lanes, "when": {"layout": ["panels", "columns"], **only_gnu}},
+        **{
+            name: {"choices": _TILES}
+            for name in dict.fromkeys(["neurons", *_tile_names(outline) * ("neurons" not in given)])
+        },
+        "block": {"ordered": [*(size for size in (64, 256) if size < widest), 0]},
+        "unroll": {"choices": [1, 2, 4, 8]},
+        "prefetch": {"choices": [0, 16, 64], "when": only_gnu},
+        "sums": {"choices": [sums for sums in (1, 2, 4, 8) if Arithmetic(sums=sums).sums_for(widest) == sums]},
+        "fused": {"choices": fused[::-1], "when": only_gnu},
+        "storage": {"choices": list(STORAGE_BYTES)},
+        "compiler": {"choices": list(compilers)},
+        "level": {"ordered": ["O1", "O2", "O3"], "when": only_gnu},
+    }
+    allowed = {**_ALLOWED, "lanes": lanes, "fused": fused, "compiler": list(compilers)}
+    allowed |= {f"neurons_{number}": _ALLOWED["neurons"] for number in range(1, len(outline.shapes) + 1)}
+    for name, spec in given.items():
+        if name not in allowed:
+            raise InputError(f"parameters.{name}: unknown parameter; {suggest(name, allowed)}")
+        parameter, values = parse_parameter(name, spec), allowed[name]
+        for value in map(parameter.at, range(parameter.count)) if parameter.count else [parameter.high]:
+            if type(value) is not type(values[0]) or value not in values:
+                span = isinstance(values, range) and f"{values[0]} to {values[-1]} in steps of {values.step}"
+                raise InputError(f"parameters.{name}: {value!r} is not among what this target offers: {span or values}")
+        specs[name] = {
+            "when": specs.get(name, {}).get("when", {}),
+            **(spec if isinstance(spec, Mapping) else {"choices": spec}),
+        }
+    for name, spec in specs.items():  # a condition keeps to the values that the study has left
+        left = {parent: parse_parameter(parent, specs[parent]).values for parent in ("layout", "compiler")}
+        if name not in given or "when" not in (given[name] if isinstance(given[name], Mapping) else {}):
+            spec["when"] = {p: [v for v in values if v in left[p]] for p, values in spec.get("when", {}).items()}
+    return {name: spec for name, spec in specs.items() if all(spec["when"].values())}
+
+
+def promising(specs: Mapping[str, Any]) -> list[Design]:
+    """For each storage format: the widest vectors in panels, with 8 sums in flight to hide the latency of one."""
+    space = Space(specs)
+
+    def nearest(wishes: Mapping[str, Any], parameter: Parameter) -> Value:
+        wish = wishes.get(parameter.name.partition("_")[0])
+        values: list[Any] = [parameter.at(index) for index in range(parameter.count)]
+        return min(values, key=lambda value: abs(value - wish) if type(wish) is int else value != wish)
+
+    common = {"layout": "panels", "lanes": 16, "block": 0, "unroll": 2, "prefetch": 0, "fused": True, "level": "O2"}
+    wishes = [{**common, "storage": storage, "neurons": 8, "sums": 1} for storage in STORAGE_BYTES]
+    wishes += [{**common, "storage": "fp32", "neurons": 4, "sums": 4}]
+    return [space.build(partial(nearest, each)) for each in wishes]
+
+
+def plan_of(outline: Outline, design: Mapping[str, Any]) -> Plan:
+    """A parameter that the design lacks takes its plainest value."""
+    tiles = [
+        design.get(f"neurons_{number}", design.get(shared, design.get("neurons", 1)))
+        for number, shared in enumerate(_tile_names(outline), 1)
+    ]
+    tiling = {name: design[name] for name in ("layout", "lanes", "block", "unroll", "prefetch") if name in design}
+    arithmetic = {name: design[name] for name in ("storage", "fused", "sums") if name in design}
+    return make_plan(outline, Arithmetic(**arithmetic), Tiling(tiles=tiles, **tiling))
+
+
+def _tile_names(outline: Outline) -> list[str]:
+    """For each layer, the parameter that sets its tile. Layers of one shape share one, and light layers take that
+    of the heaviest shape."""
+    work: Counter[Any] = Counter()
+    for shape, count in zip(outline.shapes, outline.multiply_adds, strict=True):
+        work[shape] += count
+    heavy = [s for s, count in work.most_common()[1:] if count >= _WORTH_ITS_OWN_TILE * work.total() and s.filters > 1]
+    return [f"neurons_{outline.shapes.index(s) + 1}" if s in heavy else "neurons" for s in outline.shapes]

@@ -1,0 +1,121 @@
+"""The entry point of the problem `cpu_tiling`."""
+
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from dse.errors import InputError
+from dse.evaluators.closed_loop.scenario import Lidar
+from dse.evaluators.energy.cpu import cpu_energy
+from dse.evaluators.energy.technology import Technology, find_technology
+from dse.evaluators.perception.architecture import MAX_PARAMETERS, SIZES, Training
+from dse.evaluators.perception.network import Network
+from dse.evaluators.timing.counting import has_counters
+from dse.evaluators.timing.plan import Outline, Plan
+from dse.evaluators.timing.rapl import packages
+from dse.evaluators.timing.sources import read_network
+from dse.parameters import Design
+from dse.problem import Basis, Metric, Problem
+from dse.schema import parse
+from dse.search_spaces.cpu_tiling.choices import parameters, promising
+from dse.search_spaces.cpu_tiling.kernels import RANDOM_NETWORK, Kernel, Toolchain
+from dse.search_spaces.cpu_tiling.sections import sections
+from dse.search_spaces.cpu_tiling.settings import Settings
+from dse.stages import Call, Stage
+from dse.study.definition import Study
+
+_TRAIN = Stage("dse.evaluators.perception.training:train")
+
+
+def build(study: Study) -> Problem:
+    settings = parse(Settings, study.settings, "settings")
+    technology = find_technology(settings.technology, study.folder)
+    toolchain = Toolchain(settings.target, study.folder)
+    network, outline = _network(settings, study.folder)
+    kernel = partial(Kernel, toolchain, network, outline, input_range=settings.input_range)
+    measured_energy = bool(packages()) and not settings.target.runner
+
+    def stages(design: Design, seed: int) -> list[Call]:
+        own = kernel(design)
+        verified = own.verified()
+        modelled = _modelled_energy(own.plan, verified, technology, settings.target.cache_kib)
+        first = [_error(own.expected["error"]), verified, *[modelled] * (not measured_energy)]
+        return [*first, own.timed(settings.sampling, seed)]
+
+    specs = parameters(outline, toolchain.compilers, study.parameters)
+    counted: Basis = "measured" if has_counters() and not settings.target.runner else "simulated"
+    return Problem(
+        stages,
+        parameters=specs,
+        merged=True,
+        starts=promising(specs),
+        metrics=_metrics(counted, measured_energy, settings),
+        report=partial(sections, kernel, settings),
+        files=lambda design, _: kernel(design).files(settings.symbol),
+        identity={**toolchain.identity, "the network": network.args, "the technology": technology},
+    )
+
+
+def _network(settings: Settings, folder: Path) -> tuple[Call, Outline]:
+    if settings.perception:
+        lidar, architecture = Lidar(), SIZES[settings.perception.size]
+        trained = _TRAIN(settings.perception.component, architecture, lidar, Training(), 0, [None])
+        return trained["network"], Outline.of_estimator(architecture, lidar.beams)
+    if settings.network:
+        network = read_network(folder / settings.network)
+        if not settings.normalise:
+            network.pop("scaling", None)
+        call, outline = _given(network), Outline.of(network)
+    else:
+        assert settings.layers
+        call, outline = RANDOM_NETWORK(settings.layers), Outline.of_dense(settings.layers)
+    if outline.parameters > MAX_PARAMETERS:
+        raise InputError(f"the network has {outline.parameters:,} parameters; the limit is {MAX_PARAMETERS:,}")
+    return call, outline
+
+
+@partial(Stage, reuse="never", in_driver=True, label="network")
+def _given(network: Network) -> Network:
+    return network
+
+
+@partial(Stage, reuse="never", in_driver=True, label="error")
+def _error(error: float) -> dict[str, float]:
+    return {"error": error}
+
+
+@partial(Stage, reuse="never", in_driver=True, label="energy")
+def _modelled_energy(plan: Plan, counts: Mapping[str, Any], technology: Technology, cache_kib: float) -> Any:
+    return {"energy_uj": cpu_energy(plan, counts.get("instructions"), technology, cache_kib).total / 1e6}
+
+
+def _metrics(counted: Basis, measured_energy: bool, settings: Settings) -> list[Metric]:
+    energy = Metric("energy_uj", "µJ", "measured", "the processor packages' energy for one warm call, by RAPL.")
+    if not measured_energy:
+        how = f"one warm call's operations, instruction fetches and weight traffic, at {settings.technology}."
+        energy = Metric("energy_uj", "µJ", "modelled", how)
+    wcet = (
+        f"the time that a cold call exceeds with probability {settings.sampling.probability:g} at most or, if marked "
+        "as unproven, the longest time observed."
+    )
+    return [
+        Metric("time_us", "µs", "measured", "the 10th percentile of warm calls, which other work disturbs least."),
+        Metric("memory_kb", "kB", "measured", "code, static buffers, weights and stack."),
+        Metric("error", "", "simulated", "the largest difference from the original network over its largest output."),
+        energy,
+        Metric("wcet_ms", "ms", "modelled", wcet, caveat="unproven"),
+        Metric("unproven", "", "modelled", "1 if the cold samples failed a test that a bound needs."),
+        Metric("warm_median_us", "µs", "measured"),
+        Metric("warm_p99_us", "µs", "measured"),
+        Metric("cold_median_us", "µs", "measured", "with the kernel's code and data flushed from every cache."),
+        Metric("cold_p99_us", "µs", "measured"),
+        Metric("observed_max_us", "µs", "measured"),
+        Metric("disturbed", "samples", "measured", "those that met a context switch or page fault; all are kept."),
+        Metric("drift", "", "measured", "by what share the time of a fixed reference kernel varied meanwhile."),
+        Metric("instructions", "", counted, "in one call; checked to be the same for different inputs."),
+        Metric("l1_misses", "", counted, "first-level data read misses in one warm call."),
+        Metric("ipc", "", counted, "instructions in a cycle. Without counters, the reference kernel gives the clock."),
+        Metric("code_kb", "kB", "measured", "the kernel's code and static buffers."),
+        Metric("stack_bytes", "B", "measured"),
+    ]

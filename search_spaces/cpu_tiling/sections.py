@@ -1,0 +1,101 @@
+"""The problem's own parts of the report: exceedance curves, the slides' four versions, and scaling."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from dse.evaluators.timing.measurement import Sampling
+from dse.evaluators.timing.plan import Outline
+from dse.problem import Compute
+from dse.reporting.figures import PALETTE, heading, literal
+from dse.reporting.section import Grid, Section
+from dse.result import Result
+from dse.search_spaces.cpu_tiling.choices import VERSIONS
+from dse.search_spaces.cpu_tiling.exceedance import exceedance_figure
+from dse.search_spaces.cpu_tiling.kernels import RANDOM_NETWORK, Kernel
+from dse.search_spaces.cpu_tiling.settings import Settings
+from dse.trial import Trial, describe
+
+_SCALING = [(32, 2), (128, 2), (256, 4), (512, 8)]  # width and hidden layers, from the slides' table
+_COLUMNS = ["time_us", "cold_median_us", "wcet_ms", "instructions", "ipc", "l1_misses", "memory_kb"]
+_MAX_ROWS = 30
+
+
+def sections(kernel: Callable[..., Kernel], settings: Settings, result: Result, compute: Compute) -> list[Section]:
+    timed = result.front or [trial for trial in result.trials if "time_us" in trial.metrics]
+    timed = sorted((trial for trial in timed if "time_us" in trial.metrics), key=lambda trial: trial.metrics["time_us"])
+    if not timed:
+        return []
+    best, runs = timed[0], {f"trial {trial.number}": _worst_run(result, trial) for trial in timed[:_MAX_ROWS]}
+    if not settings.references:
+        return [_wcet(result, runs, list(runs)[:3])]
+    own = kernel(best.design)
+    versions = {name: kernel({**design, "fused": own.toolchain.host.fma}) for name, design in VERSIONS.items()}
+    counts = compute({name: version.verified() for name, version in versions.items()})
+    times = compute({name: version.timed(settings.sampling, 0) for name, version in versions.items()})
+    runs |= {f"version {name}": time["evidence"] for name, time in times.items()}
+    rows = {name: counts[name] | times[name] for name in versions} | {f"trial {best.number}": best.metrics}
+    lines = {f"version {name}": versions[name] for name in list(versions)[::3]} | {f"trial {best.number}": own}
+    return [_wcet(result, runs, list(lines)), _versions(result, rows, best), _scaling(lines, compute)]
+
+
+def _worst_run(result: Result, trial: Trial) -> dict[str, Any]:
+    runs = [run for run in result.evidence(trial) if run and "wcet" in run]
+    return max(runs, key=lambda run: run["wcet"]["bound"] or run["wcet"]["observed_max"])
+
+
+def _wcet(result: Result, runs: Mapping[str, Any], drawn: list[str]) -> Section:
+    rows = []
+    for name, run in runs.items():
+        wcet, disturbed = run["wcet"], len(run["samples"]["cold_disturbed"])
+        times = [f"{time:.4g}" for time in (*map(wcet["percentiles"].get, ("50", "99")), wcet["observed_max"])]
+        bound = f"{wcet['bound']:.4g}" if wcet["bound"] else f"none, so unproven; {wcet['refused']}"
+        rows.append([name, f"{wcet['samples']:,}", str(disturbed), *times, bound])
+    columns = ["design", "samples", "disturbed", *(f"{c} (µs, measured)" for c in ("median", "99%", "maximum"))]
+    deadline_ms = result.notes["study"]["identity"]["limits"].get("wcet_ms", {}).get("max")
+    text = (
+        "Cold-cache calls, each design in its worst measurement. A design without a bound was held to the deadline by "
+        "its longest observed time alone, which proves nothing."
+    )
+    grid = Grid([*columns, f"bound at {wcet['probability']:g} (µs, modelled)"], rows)
+    return Section("WCET", [text], [grid], [exceedance_figure({name: runs[name] for name in drawn}, deadline_ms)])
+
+
+def _versions(result: Result, rows: Mapping[str, Mapping[str, Any]], best: Trial) -> Section:
+    plain = next(iter(rows.values()))["time_us"]
+    cells = [
+        [name, f"{plain / row['time_us']:.1f}", *(_number(row[c]) if c in row else "" for c in _COLUMNS)]
+        for name, row in rows.items()
+    ]
+    text = (
+        "The four versions of Chichin et al. as we read them: scalar, fp32, at -O2, and fused where the target can. "
+        f"They are references, not trials. Trial {best.number} is the fastest found: {describe(best.design)}."
+    )
+    columns = ["version", "speed-up", *(heading(result.metrics[name]) for name in _COLUMNS)]
+    return Section("The four versions", [text], [Grid(columns, cells)])
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if value >= 1000 else f"{value:.3g}"
+
+
+def _scaling(lines: Mapping[str, Kernel], compute: Compute) -> Section:
+    shapes = [(6, *[width] * depth, 1) for width, depth in _SCALING]
+    traces = []
+    for (name, line), colour in zip(lines.items(), PALETTE, strict=False):
+        design = {key: value for key, value in line.design.items() if not key.startswith("neurons_")}
+        kernels = [
+            replace(line, network=RANDOM_NETWORK(s), outline=Outline.of_dense(s), design=design, input_range=None)
+            for s in shapes
+        ]
+        compute([kernel.checked() for kernel in kernels])
+        times = compute([kernel.timed(Sampling(max_s=0.2), 0, cold=False)["time_us"] for kernel in kernels])
+        sizes = [kernel.outline.parameters for kernel in kernels]
+        traces.append(
+            {"x": sizes, "y": times, "name": literal(name), "mode": "lines+markers", "line": {"color": colour}}
+        )
+    titles = {"xaxis": "parameters", "yaxis": "time_us (µs, measured)"}
+    layout = {axis: {"title": {"text": title}, "type": "log"} for axis, title in titles.items()}
+    names = ", ".join(f"{width} x {depth}" for width, depth in _SCALING)
+    text = f"Warm time of the same designs on dense networks of {names} hidden neurons, with 6 inputs and 1 output."
+    return Section("Time against parameter count", [text], figures=[{"data": traces, "layout": layout}])

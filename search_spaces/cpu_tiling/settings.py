@@ -1,0 +1,48 @@
+"""The problem's settings."""
+
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+
+from dse.evaluators.timing.measurement import Sampling
+from dse.schema import Table
+
+
+class Perception(Table):
+    """One of the F1TENTH estimators, trained as `f1tenth_sizing` does by default."""
+
+    component: Literal["width", "distance", "heading"] = "width"
+    size: Literal["a", "b", "c", "d", "e"]
+
+
+class Target(Table):
+    """The processor, and how to build for it and run on it."""
+
+    compilers: tuple[str, ...] | None = Field(None, min_length=1)
+    flags: tuple[str, ...] | None = None
+    runner: tuple[str, ...] = ()
+    core: int = Field(-1, ge=-1, lt=1024)
+    timeout_s: PositiveFloat = 60
+    cache_kib: PositiveFloat = 1024
+
+
+class Settings(Table):
+    network: Path | None = None
+    layers: tuple[PositiveInt, ...] | None = Field(None, min_length=2, max_length=200)
+    perception: Perception | None = None
+    normalise: bool = True
+    input_range: tuple[float, float] | None = None
+    symbol: str = Field("model", pattern=r"^[A-Za-z][A-Za-z0-9_]{0,40}$")
+    target: Target = Target()
+    sampling: Sampling = Sampling()
+    technology: str = "7nm"
+    references: bool = True
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if sum(source is not None for source in (self.network, self.layers, self.perception)) != 1:
+            raise ValueError("give exactly one of network, layers and perception")
+        if self.input_range and not -1e38 < self.input_range[0] < self.input_range[1] < 1e38:
+            raise ValueError("input_range should be [low, high], with low below high")
+        return self
