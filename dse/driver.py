@@ -21,6 +21,7 @@ from dse.study.experiment import Experiment
 from dse.trial import Trial
 
 _LOOKAHEAD = 64  # designs in flight where no result is waited for, so that shared stages are seen early
+_IN_FLIGHT = 2  # otherwise, for each worker
 _REFRESH_S = 0.1
 
 
@@ -89,8 +90,12 @@ class Driver:
             self._active, self._done = self._active - 1, self._done + 1
             finished(trial, evidence)
 
+        # Designs that all wait for one shared stage leave workers hungry, but more of them would be chosen blindly.
+        most = _IN_FLIGHT * self.scheduler.executor.workers
         while True:
-            while (self.scheduler.hungry or self._active < lookahead) and (proposal := propose()):
+            while (self._active < lookahead or (self.scheduler.hungry and self._active < most)) and (
+                proposal := propose()
+            ):
                 self._active, self._started = self._active + 1, self._started + 1
                 Evaluation(self.experiment, self.scheduler, *proposal, seeds, count)
             if not self._active:

@@ -120,7 +120,7 @@ def _without_known_header(file: Path) -> Sheet:
         width = max((place + 1 for place, cell in enumerate(first) if cell != ""), default=0)
         above = next(([str(cell).lstrip("# ") for cell in cells] for n, cells in head[::-1] if n < start), [])
         named = len(above) >= width and all(above[:width])
-        if width and not (delimiter == "," and width == 2 and not named and _decimal_commas(file, rows, start)):
+        if width and not (delimiter == "," and not (named and width > 1) and _decimal_commas(file, rows, start)):
             names = above[:width] if named else [str(place + 1) for place in range(width)]
             sheets.append((width, names, delimiter, islice(enumerate(read(), 1), start, None)))
             if not delimiter:  # a workbook closes once its sheets have been gone through
@@ -136,7 +136,7 @@ def _decimal_commas(file: Path, rows: list[tuple[int, list[Any]]], start: int) -
     data = [cells for n, cells in rows if n >= start]
     if not all(len(cells) <= 2 and all(cell.isdecimal() for cell in cells) for cells in data):
         return False
-    if len(data) > 2 and _counts([cells[0] for cells in data]):
+    if len(data) > 2 and min(map(len, data)) == 2 and _counts([cells[0] for cells in data]):
         raise InputError(f"{file.name}: {','.join(data[0])!r} may be one number or two; add a header line")
     return True
 

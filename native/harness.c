@@ -5,7 +5,6 @@
    Standard input holds the weights, the constants and the cases, in the target's byte order. Each line of output is
    a name followed by numbers. */
 #define _GNU_SOURCE
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -102,26 +101,16 @@ static void print_counters(void)
 #endif
 }
 
-/* Counts instructions with the processor's trap flag, where there is no counter and no simulator. */
-#if defined(__x86_64__) && defined(__linux__)
-static volatile long steps;
-static void step(int signal) { (void)signal, steps++; }
-#define TRAP(change) __asm__ volatile("lea -128(%%rsp), %%rsp; pushfq; " change ", (%%rsp); popfq; lea 128(%%rsp), %%rsp" ::: "memory", "cc")
+long tally; /* a kernel that went through tally.py counts its instructions here */
 
-static void print_steps(void)
+static void print_tally(void)
 {
-    signal(SIGTRAP, step);
     for (long c = 0; c < case_count; c++) {
-        steps = 0;
-        TRAP("orq $256");
+        tally = 0;
         model_run(cases[c], output);
-        TRAP("andq $-257");
-        printf("instructions %ld\n", steps);
+        printf("instructions %ld\n", tally);
     }
 }
-#else
-static void print_steps(void) {}
-#endif
 
 /* Removes the program's code and data from every cache. */
 #if defined(__linux__) && (defined(__x86_64__) || defined(__aarch64__) || defined(__powerpc__))
@@ -281,7 +270,7 @@ int main(int count, char **arguments)
     if (!strcmp(mode, "outputs")) print_outputs();
     if (!strcmp(mode, "check")) print_outputs(), print_stack();
     if (!strcmp(mode, "counters")) print_counters();
-    if (!strcmp(mode, "steps")) print_steps();
+    if (!strcmp(mode, "tally")) print_tally();
     if (!strcmp(mode, "time") && count == 7) print_times(atol(arguments[6]), atof(arguments[5]));
     if (!strcmp(mode, "busy") && count == 7) print_busy(atof(arguments[5]));
     puts("done");

@@ -10,6 +10,7 @@ from typing import TypedDict
 
 from dse.errors import InputError
 from dse.native.processes import NativeError, output_of
+from dse.native.tally import with_tally
 
 HARNESS = Path(__file__).with_name("harness.c")
 _COMPILE_S = 300
@@ -25,6 +26,7 @@ class Compiler:
     lanes: tuple[int, ...] = (1,)
     fma: bool = False
     big_endian: bool = False
+    x86_linux: bool = False
     gnu: bool = True
     """False for CompCert, which has no vector types, prefetch, fused single precision or optimisation levels."""
 
@@ -37,6 +39,7 @@ class Compiler:
 
 class Program(TypedDict):
     binary: bytes
+    tallying: bytes  # the same, counting its instructions; empty except on x86-64 Linux
     kernel_bytes: int  # code and static buffers
 
 
@@ -62,6 +65,7 @@ def find_compiler(name: str, flags: Sequence[str]) -> Compiler:
         (1, *sorted({lanes for macro, lanes in _VECTOR_UNITS.items() if macro in macros})),
         any(macro in macros for macro in ("__FP_FAST_FMAF", "__FMA__", "__ARM_FEATURE_FMA")),
         macros.get("__BYTE_ORDER__") == "__ORDER_BIG_ENDIAN__",
+        {"__x86_64__", "__linux__"} <= macros.keys(),
     )
 
 
@@ -76,7 +80,17 @@ def build(
         def run(*command: str) -> str:
             return output_of(command, command[0], _COMPILE_S, folder=folder)
 
-        run(*compiler.command, *flags, "-c", "model.c")
-        run(*host.command, *host.flags("O1", 1), f"-DCONSTANTS={constants}", "harness.c", "model.o", "-o", "program")
+        def linked(kernel: str) -> bytes:
+            run(*host.command, "harness.o", kernel, "-o", "program")
+            return Path(folder, "program").read_bytes()
+
+        run(*host.command, *host.flags("O1", 1), f"-DCONSTANTS={constants}", "-c", "harness.c")
+        run(*compiler.command, *flags, "-S", "model.c")
+        run(*compiler.command, "-c", "model.s")
+        tallying = b""
+        if compiler.x86_linux:
+            Path(folder, "tally.s").write_text(with_tally(Path(folder, "model.s").read_text()))
+            run(*compiler.command, "-c", "tally.s")
+            tallying = linked("tally.o")
         names, sizes = map(str.split, run("size", "model.o").splitlines()[:2])
-        return Program(binary=Path(folder, "program").read_bytes(), kernel_bytes=int(sizes[names.index("dec")]))
+        return Program(binary=linked("model.o"), tallying=tallying, kernel_bytes=int(sizes[names.index("dec")]))

@@ -9,8 +9,6 @@ from pathlib import Path
 from dse.native.harness import Machine, run_harness
 from dse.native.processes import NativeError
 
-_MAX_STEPS = 1_000_000  # each takes about a microsecond
-
 
 @dataclass(frozen=True)
 class Counts:
@@ -49,11 +47,8 @@ def simulated(binary: bytes, machine: Machine, given: bytes, cases: int) -> Coun
     return Counts([call["Ir"] for call in calls], [call.get("D1mr", 0) for call in calls])
 
 
-def stepped(binary: bytes, machine: Machine, given: bytes, cases: int, vector_operations: int) -> list[int]:
-    """Instructions by single steps, on x86-64 Linux. Empty elsewhere, and for a kernel that would take too long."""
-    if vector_operations > _MAX_STEPS:
-        return []
-    return [count for (count,) in run_harness(binary, machine, "steps", given, cases)["instructions"]]
+def tallied(binary: bytes, machine: Machine, given: bytes, cases: int) -> list[int]:
+    return [count for (count,) in run_harness(binary, machine, "tally", given, cases)["instructions"]]
 
 
 def _totals(profile: str) -> dict[str, int]:

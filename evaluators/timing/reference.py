@@ -23,7 +23,7 @@ def expect(network: Network, arithmetic: Arithmetic, bounds: tuple[float, float]
     if not np.isfinite(outputs).all():
         raise OverflowError("the network overflows single precision on the test inputs; set settings.input_range")
     error = np.abs(outputs[SPECIAL:] - exact).max() / (np.abs(exact).max() or 1)
-    return {"cases": cases, "outputs": outputs, "error": float(error)}
+    return {"cases": cases, "outputs": outputs, "error": float(f"{error:.2g}")}  # a sample supports no more digits
 
 
 def draw_cases(network: Network, bounds: tuple[float, float] | None) -> Floats:

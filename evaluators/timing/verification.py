@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from dse.evaluators.perception.network import Network
-from dse.evaluators.timing.counting import Counts, can_simulate, from_counters, simulated, stepped
+from dse.evaluators.timing.counting import Counts, can_simulate, from_counters, simulated, tallied
 from dse.evaluators.timing.plan import Plan
 from dse.evaluators.timing.storage import payload
 from dse.native.harness import Machine, run_harness
@@ -40,7 +40,7 @@ def verify(
 ) -> dict[str, float]:
     """`stand_in` is the kernel built without AVX-512, whose cache misses Valgrind can simulate."""
     stack_bytes = check_bits(program, network, plan, expected, machine)
-    counts = _count(program, stand_in, plan, machine, payload(network, plan, expected["cases"][_COUNTED], machine))
+    counts = _count(program, stand_in, machine, payload(network, plan, expected["cases"][_COUNTED], machine))
     if len(set(counts.instructions)) > 1:
         raise NativeError(
             f"the compiler made the instruction count depend on the input: {', '.join(map(str, counts.instructions))}"
@@ -52,12 +52,13 @@ def verify(
     return {**metrics, "memory_kb": total / 1000, "code_kb": program["kernel_bytes"] / 1000, "stack_bytes": stack_bytes}
 
 
-def _count(program: Program, stand_in: Program | None, plan: Plan, machine: Machine, given: bytes) -> Counts:
+def _count(program: Program, stand_in: Program | None, machine: Machine, given: bytes) -> Counts:
     job = machine, given, len(_COUNTED)
     counts = from_counters(program["binary"], *job)
-    if not counts.instructions and can_simulate(machine):
+    if counts.instructions:
+        return counts
+    if can_simulate(machine):
         counts = simulated((stand_in or program)["binary"], *job)
-        counts = replace(counts, instructions=[]) if stand_in else counts
-    if not counts.instructions:
-        counts = replace(counts, instructions=stepped(program["binary"], *job, plan.vector_operations))
+    if program["tallying"] and (stand_in or not counts.instructions):
+        counts = replace(counts, instructions=tallied(program["tallying"], *job))
     return counts

@@ -56,7 +56,7 @@ def parameters(outline: Outline, compilers: Mapping[str, Compiler], given: Mappi
         "fused": {"choices": fused[::-1], "when": only_gnu},
         "storage": {"choices": list(STORAGE_BYTES)},
         "compiler": {"choices": list(compilers)},
-        "level": {"ordered": ["O1", "O2", "O3"], "when": only_gnu},
+        "level": {"ordered": ["O0", "O1", "O2", "O3"], "when": only_gnu},
     }
     allowed = {**_ALLOWED, "lanes": lanes, "fused": fused, "compiler": list(compilers)}
     allowed |= {f"neurons_{number}": _ALLOWED["neurons"] for number in range(1, len(outline.shapes) + 1)}
@@ -80,7 +80,8 @@ def parameters(outline: Outline, compilers: Mapping[str, Compiler], given: Mappi
 
 
 def promising(specs: Mapping[str, Any]) -> list[Design]:
-    """For each storage format: the widest vectors in panels, with 8 sums in flight to hide the latency of one."""
+    """For each storage format: the widest vectors in panels, with 8 sums in flight to hide the latency of one.
+    Last, for scale, the plain loop without optimisation."""
     space = Space(specs)
 
     def nearest(wishes: Mapping[str, Any], parameter: Parameter) -> Value:
@@ -89,8 +90,10 @@ def promising(specs: Mapping[str, Any]) -> list[Design]:
         return min(values, key=lambda value: abs(value - wish) if type(wish) is int else value != wish)
 
     common = {"layout": "panels", "lanes": 16, "block": 0, "unroll": 2, "prefetch": 0, "fused": True, "level": "O2"}
+    plain = {"layout": "columns", "lanes": 1, "neurons": 1, "unroll": 1, "sums": 1, "fused": False, "level": "O0"}
     wishes = [{**common, "storage": storage, "neurons": 8, "sums": 1} for storage in STORAGE_BYTES]
     wishes += [{**common, "storage": "fp32", "neurons": 4, "sums": 4}]
+    wishes += [{**common, **plain}]
     return [space.build(partial(nearest, each)) for each in wishes]
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from dse.errors import InputError
-from dse.evaluators.timing.counting import can_simulate
+from dse.evaluators.timing.counting import can_simulate, has_counters
 from dse.evaluators.timing.generator import kernel_sources
 from dse.evaluators.timing.measurement import Sampling, summarise
 from dse.evaluators.timing.plan import Outline, Plan
@@ -89,7 +89,8 @@ class Kernel:
 
     def verified(self) -> Call:
         machine, host = self.toolchain.machine, self.toolchain.host
-        stand_in = self._build(host, host.flags("O1", 1)) if self.plan.lanes == 16 and can_simulate(machine) else None
+        needed = self.plan.lanes == 16 and can_simulate(machine) and not has_counters()
+        stand_in = self._build(host, host.flags("O1", 1)) if needed else None
         return _VERIFY(self.program, stand_in, self.network, self.plan, self.expected, machine)
 
     def timed(self, sampling: Sampling, seed: int, cold: bool = True) -> Call:

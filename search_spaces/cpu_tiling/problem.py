@@ -87,7 +87,8 @@ def _error(error: float) -> dict[str, float]:
 
 @partial(Stage, reuse="never", in_driver=True, label="energy")
 def _modelled_energy(plan: Plan, counts: Mapping[str, Any], technology: Technology, cache_kib: float) -> Any:
-    return {"energy_uj": cpu_energy(plan, counts.get("instructions"), technology, cache_kib).total / 1e6}
+    energy = cpu_energy(plan, counts.get("instructions"), technology, cache_kib)
+    return {"energy_uj": float(f"{energy.total / 1e6:.3g}")}
 
 
 def _metrics(counted: Basis, measured_energy: bool, settings: Settings) -> list[Metric]:

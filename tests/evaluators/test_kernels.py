@@ -185,7 +185,7 @@ def test_a_compiler_that_changes_the_bits_is_caught():
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64" and not shutil.which("valgrind"), reason="nothing counts here")
-@pytest.mark.parametrize("runner", [(), ("env",)], ids=["simulated", "stepped"])
+@pytest.mark.parametrize("runner", [(), ("env",)], ids=["simulated", "tallied"])
 def test_a_branch_on_data_is_caught(runner):
     network, machine = random_network([5, 30, 2]), Machine(runner=runner)
     program, *rest = built(network, Arithmetic(), Tiling())
@@ -195,6 +195,15 @@ def test_a_branch_on_data_is_caught(runner):
     program, *rest = built(network, Arithmetic(), Tiling(), edit=lambda text: text.replace("OPAQUE(less);", branch))
     with pytest.raises(NativeError, match="depend on the input"):
         verify(program, None, *rest, machine)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64" or not shutil.which("valgrind"), reason="needs both counts")
+@pytest.mark.parametrize("compiler", COMPILERS)
+def test_the_tally_agrees_with_valgrind(compiler):
+    program, *rest = built(random_network([9, 70, 33, 2]), Arithmetic(sums=2), Tiling("panels", 4, [2]), compiler)
+    simulated, tallied = (verify(program, None, *rest, Machine(runner=runner)) for runner in ((), ("env",)))
+    assert tallied["instructions"] == pytest.approx(simulated["instructions"], rel=0.02)  # it leaves out padding
+    assert simulated["l1_misses"] < 50
 
 
 @pytest.mark.parametrize(

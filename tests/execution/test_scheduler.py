@@ -92,3 +92,10 @@ def test_a_stage_that_runs_alone_overlaps_with_nothing():
         return sum(a < d and c < b for a, b in spans[name] for c, d in spans["build"] + spans["measure"])
 
     assert overlaps("measure") == 8 < overlaps("build")  # each span overlaps itself
+
+
+def test_a_shared_first_stage_does_not_make_an_adaptive_search_blind():
+    shared, later = dse.Stage(lambda: 0), dse.Stage(lambda x, _: {"error": (x - 700) ** 2})
+    problem = dse.Problem(lambda design, _: later(design["x"], shared()), {"x": {"min": 0, "max": 10_000}})
+    study = dse.Study(problem=problem, objectives={"error": "min"}, search={"budget": 25})
+    assert dse.run(study, workers=2).front[0].metrics["error"] < 30**2
