@@ -62,7 +62,7 @@ def searched(settings, storage, folder, x, outputs):
     study = dse.Study(
         problem="cpu_tiling",
         parameters={"storage": storage},
-        objectives={"time_us": "min"},
+        objectives={"cycles": "min"},
         search={"budget": BUDGET, "fresh_seeds": 1},
         settings={**settings, "references": False, "sampling": {"runs": 30, "max_s": 0.2}},
     )

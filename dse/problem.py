@@ -55,6 +55,9 @@ class Problem:
     repeatable: bool = True
     """False if only the study's own seeds can be evaluated, as with recorded results."""
 
+    held_out: bool = False
+    """True if seeds other than the search's see other data, so that finalists are always evaluated again."""
+
     preflight: Sequence[Call] = ()
     """Run before anything is written. A stage refuses the study by raising `InputError`."""
 

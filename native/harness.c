@@ -213,7 +213,7 @@ static void pin(int core)
 }
 
 /* One round's samples: `wanted`, or as many as fit in the time, but at least 3. Printed only once it is over. */
-static void take(const char *name, int cold, long calls, long wanted, double seconds)
+static void take(const char *name, int round, int cold, long calls, long wanted, double seconds)
 {
     struct sample *samples = malloc((size_t)(wanted + 3) * sizeof *samples);
     if (!samples) fail("no memory for the samples");
@@ -223,7 +223,7 @@ static void take(const char *name, int cold, long calls, long wanted, double sec
         if (cold) go_cold();
         samples[count++] = timed(calls);
     }
-    for (long i = 0; i < count; i++) printf("%s %lld %d\n", name, samples[i].ns, samples[i].disturbed);
+    for (long i = 0; i < count; i++) printf("%s %lld %d %d\n", name, samples[i].ns, samples[i].disturbed, round);
     free(samples);
 }
 
@@ -242,8 +242,8 @@ static void print_times(long runs, double seconds)
     for (int round = 0; round < ROUNDS; round++) {
         printf("reference %lld %d\n", reference_ns(), REFERENCE_CYCLES);
         timed(calls);
-        take("warm", 0, calls, 50, seconds / 5 / ROUNDS);
-        if (runs) take("cold", 1, 1, (runs + ROUNDS - 1) / ROUNDS, seconds / ROUNDS);
+        take("warm", round, 0, calls, 50, seconds / 5 / ROUNDS);
+        if (runs) take("cold", round, 1, 1, (runs + ROUNDS - 1) / ROUNDS, seconds / ROUNDS);
     }
 }
 

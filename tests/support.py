@@ -94,3 +94,73 @@ def shared(name):
     if not path.exists():
         pytest.skip(f"needs the third-party file {name}")
     return path
+
+
+# Every kind of layer, on an image of 32 x 24.
+TINY_CFG = """[net]
+width=32
+height=24
+channels=3
+[convolutional]
+batch_normalize=1
+filters=20
+size=3
+stride=2
+pad=1
+activation=mish
+[route]
+layers=-1
+groups=2
+group_id=1
+[convolutional]
+filters=10
+groups=10
+size=5
+pad=1
+activation=leaky
+[dropout]
+[shortcut]
+from=-3
+activation=leaky
+[maxpool]
+size=2
+stride=2
+[convolutional]
+filters=6
+groups=2
+activation=swish
+[maxpool]
+size=3
+stride=1
+[convolutional]
+filters=7
+activation=linear
+[yolo]
+mask=1
+anchors=4,5, 9,8
+classes=2
+scale_x_y=1.1
+[route]
+layers=-3
+[upsample]
+stride=2
+[route]
+layers=-1, 0
+[convolutional]
+filters=14
+size=3
+pad=1
+activation=linear
+[yolo]
+anchors=4,5, 9,8
+classes=2
+"""
+
+
+def write_darknet_weights(graph, name="tiny.weights", seed=0):
+    rng, parts = np.random.default_rng(seed), []
+    for node in graph.convolutions:
+        parts += [rng.normal(0, 0.1, node.channels), rng.uniform(0.7, 1.1, 3 * node.channels * node.normalised)]
+        parts.append(rng.standard_normal(node.channels * graph.terms(node), np.float32) / graph.terms(node) ** 0.5)
+    Path(name).write_bytes(np.array([0, 2, 5, 0, 0], "<i4").tobytes() + np.concatenate(parts, dtype="<f4").tobytes())
+    return Path(name)

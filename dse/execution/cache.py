@@ -15,11 +15,15 @@ class Cache(Protocol):
     def put(self, key: str, data: bytes) -> None: ...
 
 
+def default_folder() -> Path:
+    return Path(os.environ.get("DSE_CACHE") or user_cache_path("safety-dse")).absolute()
+
+
 class FolderCache:
     """Entries appear atomically and carry a checksum, so a torn or damaged one reads as missing."""
 
     def __init__(self, folder: str | Path | None = None) -> None:
-        self.folder = Path(folder or os.environ.get("DSE_CACHE") or user_cache_path("safety-dse")).absolute()
+        self.folder = Path(folder).absolute() if folder else default_folder()
 
     def get(self, key: str) -> bytes | None:
         try:

@@ -69,6 +69,8 @@ class Experiment:
         """Those on which a noisy study evaluates its finalists again."""
         search = self.study.search
         count = max(search.replicates, 3) if search.fresh_seeds is None else search.fresh_seeds
+        if self.problem.held_out and not self.noisy and search.fresh_seeds is None:
+            return search.derive_seeds("fresh", 1)
         return search.derive_seeds("fresh", count * (self.noisy and self.problem.repeatable))
 
     def exists(self, design: Design) -> bool:

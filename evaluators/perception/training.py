@@ -39,7 +39,7 @@ def train(
     biases = [torch.zeros(shape.filters, 1) for shape in shapes]
     biases[-1] += mean
 
-    with _one_thread():
+    with one_thread():
         _fit(shapes, weights, biases, _batches(sampler, row, training.batch), training)
     if not all(weight.isfinite().all() for weight in weights):
         raise ArithmeticError(f"training the {component} network diverged; lower settings.training.learning_rate")
@@ -48,7 +48,7 @@ def train(
 
 
 @contextmanager
-def _one_thread() -> Iterator[None]:
+def one_thread() -> Iterator[None]:
     """One thread makes the weights independent of the number of workers. The penalty drives unused weights into
     the subnormal range, which is slow unless flushed."""
     threads = torch.get_num_threads()

@@ -33,10 +33,11 @@ def time_kernel(
     job = payload(network, plan, cases, machine), len(cases), machine.core
     lines = run_harness(program["binary"], machine, "time", *job, max_s, runs)
     [[overhead]], [[calls]] = lines["overhead"], lines["calls"]
-    warm, cold = (np.array(lines[name], np.int64).reshape(-1, 2) for name in ("warm", "cold"))
+    warm, cold = (np.array(lines[name], np.int64).reshape(-1, 3) for name in ("warm", "cold"))
     samples = {
         "warm_us": ((warm[:, 0] - overhead) / calls / 1000).astype(np.float32),
         "cold_us": ((cold[:, 0] - overhead).clip(min=0) / 1000).astype(np.float32),
+        "warm_round": warm[:, 2].astype(np.uint8),
         "warm_disturbed": np.flatnonzero(warm[:, 1]),
         "cold_disturbed": np.flatnonzero(cold[:, 1]),
         "reference_mhz": np.array([1000 * cycles / ns for ns, cycles in lines["reference"]]),
@@ -53,6 +54,7 @@ def summarise(samples: dict[str, Any], probability: float, counts: dict[str, flo
     """Every sample counts, disturbed or not. `counts` is what `verify` gave."""
     warm, cold, reference = samples["warm_us"], samples["cold_us"], samples["reference_mhz"]
     metrics = {
+        "cycles": round(np.percentile(warm * reference[samples["warm_round"]], _RANKED_PERCENTILE)),
         "time_us": np.percentile(warm, _RANKED_PERCENTILE),
         "warm_median_us": np.median(warm),
         "warm_p99_us": np.percentile(warm, 99),
@@ -61,7 +63,7 @@ def summarise(samples: dict[str, Any], probability: float, counts: dict[str, flo
         **{name: samples[name] for name in ("energy_uj",) if name in samples},
     }
     if "instructions" in counts and "ipc" not in counts:
-        metrics["ipc"] = counts["instructions"] / (metrics["time_us"] * np.median(reference))
+        metrics["ipc"] = counts["instructions"] / max(metrics["cycles"], 1)
     if not len(cold):
         return {**metrics, "evidence": {"samples": samples}}
     bound, longest = analyse_trace(cold, probability), max(cold.max(), warm.max())

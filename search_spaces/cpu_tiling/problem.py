@@ -101,6 +101,9 @@ def _metrics(counted: Basis, measured_energy: bool, settings: Settings) -> list[
         "as unproven, the longest time observed."
     )
     return [
+        Metric(
+            "cycles", "", "measured", "time_us at the clock that the reference kernel saw, so steady as that moves."
+        ),
         Metric("time_us", "µs", "measured", "the 10th percentile of warm calls, which other work disturbs least."),
         Metric("memory_kb", "kB", "measured", "code, static buffers, weights and stack."),
         Metric("error", "", "simulated", "the largest difference from the original network over its largest output."),
@@ -116,7 +119,7 @@ def _metrics(counted: Basis, measured_energy: bool, settings: Settings) -> list[
         Metric("drift", "", "measured", "by what share the time of a fixed reference kernel varied meanwhile."),
         Metric("instructions", "", counted, "in one call; checked to be the same for different inputs."),
         Metric("l1_misses", "", counted, "first-level data read misses in one warm call."),
-        Metric("ipc", "", counted, "instructions in a cycle. Without counters, the reference kernel gives the clock."),
+        Metric("ipc", "", counted, "instructions in a cycle."),
         Metric("code_kb", "kB", "measured", "the kernel's code and static buffers."),
         Metric("stack_bytes", "B", "measured"),
     ]

@@ -17,13 +17,13 @@ from dse.search_spaces.cpu_tiling.settings import Settings
 from dse.trial import Trial, describe
 
 _SCALING = [(32, 2), (128, 2), (256, 4), (512, 8)]  # width and hidden layers, from the slides' table
-_COLUMNS = ["time_us", "cold_median_us", "wcet_ms", "instructions", "ipc", "l1_misses", "memory_kb"]
+_COLUMNS = ["cycles", "time_us", "cold_median_us", "wcet_ms", "instructions", "ipc", "l1_misses", "memory_kb"]
 _MAX_ROWS = 30
 
 
 def sections(kernel: Callable[..., Kernel], settings: Settings, result: Result, compute: Compute) -> list[Section]:
     timed = result.front or [trial for trial in result.trials if "time_us" in trial.metrics]
-    timed = sorted((trial for trial in timed if "time_us" in trial.metrics), key=lambda trial: trial.metrics["time_us"])
+    timed = sorted((trial for trial in timed if "time_us" in trial.metrics), key=lambda trial: trial.metrics["cycles"])
     if not timed:
         return []
     best, runs = timed[0], {f"trial {trial.number}": _worst_run(result, trial) for trial in timed[:_MAX_ROWS]}
@@ -62,9 +62,9 @@ def _wcet(result: Result, runs: Mapping[str, Any], drawn: list[str]) -> Section:
 
 
 def _versions(result: Result, rows: Mapping[str, Mapping[str, Any]], best: Trial) -> Section:
-    plain = next(iter(rows.values()))["time_us"]
+    plain = next(iter(rows.values()))["cycles"]
     cells = [
-        [name, f"{plain / row['time_us']:.1f}", *(_number(row[c]) if c in row else "" for c in _COLUMNS)]
+        [name, f"{plain / row['cycles']:.1f}", *(_number(row[c]) if c in row else "" for c in _COLUMNS)]
         for name, row in rows.items()
     ]
     text = (

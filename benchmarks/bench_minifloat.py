@@ -1,0 +1,152 @@
+"""Whole detectors in FP16 with every operation rounded, on one core, against SoftFloat and a loop of torch halves.
+
+SOFTFLOAT_LIBRARY names Berkeley SoftFloat 3 as a shared library, and DETECTORS a folder with the Darknet files.
+"""
+
+import ctypes
+import os
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+from numba import njit
+from torch.nn import functional
+
+from benchmarks.harness import best_seconds, emit, emit_missing, remark
+from dse.evaluators.detection.darknet import read_cfg, read_weights
+from dse.evaluators.detection.executor import Accelerator
+from dse.evaluators.detection.faults import FaultSites
+from dse.evaluators.detection.formats import make_precision
+from dse.evaluators.detection.road import Scene
+from dse.evaluators.detection.small_yolo import small_yolo
+
+DETECTORS = Path(os.environ.get("DETECTORS", Path(__file__).parents[2] / "shared/data/detector"))
+FP16 = make_precision("fp16")
+SOFTFLOAT_SHARE, TORCH_SHARE = (
+    2e8,
+    4e9,
+)  # the multiply-adds that a peer does; of a larger detector, a sample of each layer
+
+
+def detectors():
+    yield "small-yolo", small_yolo(), None
+    for name in ("yolo-fastest-1.1", "yolov4-tiny", "yolov4"):
+        if (DETECTORS / f"{name}.cfg").exists():
+            yield name, read_cfg(DETECTORS / f"{name}.cfg"), DETECTORS / f"{name}.weights"
+        else:
+            remark(f"{name} is left out; set DETECTORS")
+
+
+def generated(graph):
+    rng = np.random.default_rng(0)
+    return [
+        (rng.standard_normal((n.channels, graph.terms(n) // n.size**2, n.size, n.size), "f") / graph.terms(n) ** 0.5, rng.normal(0, 0.1, n.channels))
+        for n in graph.convolutions
+    ]  # fmt: skip
+
+
+def layers(accelerator, weights):
+    """Each convolution as halves: inputs [group, term, pixel] and weights [group, term, filter], in our order."""
+    graph = accelerator.graph
+    for node, (weight, _) in zip(graph.convolutions, weights, strict=True):
+        image = torch.from_numpy(accelerator.tensor(node.sources[0])).permute(2, 0, 1)[None]
+        columns = functional.unfold(image, node.size, 1, node.pad, node.stride).half()
+        inputs = columns.reshape(node.groups, -1, node.size**2, node.pixels).transpose(1, 2).flatten(1, 2)
+        filters = torch.tensor(weight).half().permute(0, 2, 3, 1).reshape(node.groups, -1, graph.terms(node))
+        yield inputs.contiguous(), filters.transpose(1, 2).contiguous()
+
+
+def in_torch(inputs, filters):
+    """A rank-1 update for each term, with the product and the sum each rounded."""
+    total = torch.zeros(len(inputs), filters.shape[2], inputs.shape[2], dtype=torch.half)
+    product = torch.empty_like(total)
+    rows = max(200_000 // (len(inputs) * inputs.shape[2]), 1)  # so that the sums stay in the second-level cache
+    for first in range(0, filters.shape[2], rows):
+        sums, part = total[:, first : first + rows], product[:, : min(rows, filters.shape[2] - first)]
+        for w, x in zip(filters[:, :, first : first + rows, None].unbind(1), inputs[:, :, None].unbind(1), strict=True):
+            sums += torch.mul(w, x, out=part)
+    return total
+
+
+@njit
+def in_softfloat(multiply, add, inputs, filters):
+    """Calls the C functions directly. Both arrays have the terms last."""
+    total = np.empty((len(inputs), filters.shape[1], inputs.shape[1]), np.uint16)
+    for group, filter, pixel in np.ndindex(total.shape):
+        w, x, value = filters[group, filter], inputs[group, pixel], np.uint16(0)
+        for term in range(len(w)):
+            value = add(value, multiply(w[term], x[term]))
+        total[group, filter, pixel] = value
+    return total
+
+
+def softfloat_functions():
+    if path := os.environ.get("SOFTFLOAT_LIBRARY"):
+        kind = ctypes.CFUNCTYPE(*[ctypes.c_uint16] * 3)
+        return [kind((name, ctypes.CDLL(path))) for name in ("f16_mul", "f16_add")]
+    return None
+
+
+def peer_seconds(accelerator, weights, functions):
+    """Their convolutions alone, with inputs laid out beforehand. Ours is the whole pass."""
+    seconds, work = {"torch-half": 0.0, "softfloat": 0.0}, accelerator.graph.multiply_adds
+    for inputs, filters in layers(accelerator, weights):
+        terms = max(int(filters.shape[1] * min(TORCH_SHARE / work, 1)), min(filters.shape[1], 16))
+        job = inputs[:, :terms], filters[:, :terms]
+        seconds["torch-half"] += best_seconds(lambda job=job: in_torch(*job), 2) * filters.shape[1] / terms
+        if functions:
+            some = inputs[:, :, :: max(round(work / SOFTFLOAT_SHARE), 1)]
+            codes = [each.transpose(1, 2).contiguous().numpy().view(np.uint16) for each in (some, filters)]
+            in_softfloat(*functions, codes[0][:, :0].copy(), codes[1])
+            began = time.perf_counter()
+            result = in_softfloat(*functions, *codes)
+            seconds["softfloat"] += (time.perf_counter() - began) * inputs.shape[2] / some.shape[2]
+            assert (result[..., :2] == in_torch(some[..., :2], filters).numpy().view(np.uint16)).all()
+    return seconds
+
+
+def fault_share(accelerator, clean_s):
+    sites, rng, trials = (
+        FaultSites(accelerator.graph, FP16, False),
+        np.random.default_rng(0),
+        int(np.clip(10 / clean_s, 30, 1000)),
+    )
+    accelerator.rerun(sites.draw(1, rng))
+    return best_seconds(lambda: [accelerator.rerun(sites.draw(1, rng)) for _ in range(trials)], 1) / trials / clean_s
+
+
+def main():
+    torch.set_num_threads(1)
+    if not (functions := softfloat_functions()):
+        emit_missing("fp16", "softfloat", "set SOFTFLOAT_LIBRARY")
+    for name, graph, file in detectors():
+        weights = read_weights(graph, file) if file and file.exists() else generated(graph)
+        image, repeats = (
+            Scene(0).image(0, graph.nodes[0].width, graph.nodes[0].height),
+            int(np.clip(2e10 / graph.multiply_adds, 2, 30)),
+        )
+
+        def seconds(accelerator, image=image, repeats=repeats):
+            return best_seconds(lambda: accelerator.run(image), repeats)
+
+        ours = seconds(accelerator := Accelerator(graph, weights, FP16))
+        for peer, theirs in peer_seconds(accelerator, weights, functions).items():
+            if theirs:
+                emit(
+                    f"{name} fp16",
+                    peer,
+                    1000 * ours,
+                    1000 * theirs,
+                    "ms",
+                    gmacs=round(graph.multiply_adds / ours / 1e9, 1),
+                )
+        remark(f"{name}: a single-fault trial costs {fault_share(accelerator, ours):.2f} of a clean pass")
+        if name.startswith("yolo-fastest"):
+            for other in (["fp32"], ["bf16"], ["fp13", "same", "truncate"], ["fp8", "fp16"], ["int8"], ["tf32"]):
+                accelerator = Accelerator(graph, weights, make_precision(*other), [8.0] * len(weights))
+                remark(f"{name}, {' '.join(other)}: {1000 * seconds(accelerator):.1f} ms")
+
+
+if __name__ == "__main__":
+    main()

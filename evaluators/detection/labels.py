@@ -1,0 +1,52 @@
+"""True objects, as rows of (frame, class, x, y, width, height), with centre and size as shares of the image."""
+
+from pathlib import Path
+
+import numpy as np
+
+from dse.arrays import Floats
+from dse.errors import InputError
+from dse.evaluators.detection.footage import Clip
+from dse.tables import read_table, read_text
+
+_COLUMNS = ("frame", "class", "left", "top", "width", "height")
+
+
+def read_labels(clip: Clip, table: Path | None, classes: int) -> Floats | None:
+    """From a table in pixels or else, as Darknet has them, from a text file beside each image. None without either."""
+    if table:
+        return _from_table(table, clip, classes)
+    files = [image.with_suffix(".txt") for image in clip.frames] if clip.path.is_dir() else []
+    if not any(file.exists() for file in files):
+        return None
+    rows = []
+    for frame, file in enumerate(files):
+        for number, line in enumerate(read_text(file).split("\n") if file.exists() else [], 1):
+            try:
+                if line.strip():
+                    kind, x, y, width, height = map(float, line.split())
+                    if kind not in range(classes) or not (
+                        min(x, y) >= 0 and min(width, height) > 0 and x + y + width + height <= 4
+                    ):
+                        raise ValueError
+                    rows.append((frame, kind, x, y, width, height))
+            except ValueError:
+                wanted = f"a class from 0 to {classes - 1}, then x, y, width and height from 0 to 1"
+                raise InputError(f"{file.name}, line {number}: expected {wanted}, but found {line!r:.60}") from None
+    return np.array(rows).reshape(-1, 6)
+
+
+def _from_table(table: Path, clip: Clip, classes: int) -> Floats:
+    sheet = read_table(table, _COLUMNS)
+    columns = {name: np.array(sheet.numbers(name), np.float64) for name in _COLUMNS}
+    counts = {"frame": len(clip.frames), "class": classes}
+    for name, values in columns.items():
+        if name in counts:
+            wrong, wanted = ~np.isin(values, np.arange(counts[name])), f"a whole number from 0 to {counts[name] - 1}"
+        else:
+            wrong, wanted = (np.isnan(values), "a number") if name in ("left", "top") else (~(values > 0), "positive")
+        for row in np.flatnonzero(wrong):
+            raise sheet.error(int(row), name, f"should be {wanted}")
+    frame, kind, left, top, width, height = columns.values()
+    boxes = np.column_stack([left + width / 2, top + height / 2, width, height]) / ([clip.width, clip.height] * 2)
+    return np.column_stack([frame, kind, boxes])

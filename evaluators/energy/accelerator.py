@@ -1,0 +1,74 @@
+"""The energy of one frame on output-stationary systolic arrays."""
+
+import math
+
+from pydantic import PositiveFloat, PositiveInt
+
+from dse.evaluators.detection.formats import Format, Precision
+from dse.evaluators.detection.graph import Graph
+from dse.evaluators.energy.technology import Energy, Technology, Width
+from dse.evaluators.redundancy.system import System
+from dse.schema import Table
+
+
+class Array(Table):
+    side: PositiveInt = 32
+    buffer_kib: PositiveFloat = 256
+
+
+def system_energy(graph: Graph, system: System, array: Array, technology: Technology) -> Energy:
+    """All accelerators share one stream from DRAM, at the widest format. Identical ones share a buffer too."""
+    widest = max(precision.operand.bits for precision in system.accelerators)
+    dram = _dram_bytes(graph, widest, system.clusters, array)
+    sram = sum(p.operand.bits / 8 * _buffer_values(graph, array) for p in dict.fromkeys(system.accelerators))
+    return Energy(
+        operations=graph.multiply_adds * sum(_multiply_add_pj(p, technology) for p in system.accelerators),
+        sram=technology.sram_pj(sram + dram * len(set(system.accelerators)), array.buffer_kib),
+        dram=technology.dram_pj(dram),
+    )
+
+
+def weight_bytes(graph: Graph, bits: int, clusters: int) -> list[float]:
+    """For each convolution. Clustered weights are indices and a table."""
+    sizes = []
+    for node in graph.convolutions:
+        count = node.channels * graph.terms(node)
+        stored = (
+            min(count * bits, count * math.ceil(math.log2(clusters)) + clusters * bits) if clusters else count * bits
+        )
+        sizes.append((stored + node.channels * bits) / 8)
+    return sizes
+
+
+def _multiply_add_pj(precision: Precision, technology: Technology) -> float:
+    """The table's units round to nearest. Truncation saves each result's incrementer, taken as half an adder."""
+
+    def width(format: Format) -> Width:
+        return Width(format.mantissa + 1, format.exponent)
+
+    operand, total = width(precision.operand), width(precision.accumulator)
+    saved = technology.add.int8 / 8 / 2 * (operand.significand + total.significand)
+    return technology.multiply_add_pj(operand, total) - saved * (precision.truncate and not precision.integer)
+
+
+def _dram_bytes(graph: Graph, bits: int, clusters: int, array: Array) -> float:
+    """Each layer reads its input and writes its output. Half the buffer holds a part of the input or of the weights,
+    whichever is cheaper, while the other streams past."""
+    half, total = array.buffer_kib * 512, 0.0
+    for node, weights in zip(graph.convolutions, weight_bytes(graph, bits, clusters), strict=True):
+        inputs, groups = graph.nodes[node.sources[0]].values * bits / 8, node.groups
+        total += min(
+            inputs + weights * math.ceil(inputs / groups / half), weights + inputs * math.ceil(weights / groups / half)
+        )
+    moved = [node for node in graph.nodes if node.kind in ("pool", "sum")]
+    reads = sum(graph.nodes[source].values for node in moved for source in node.sources)
+    return total + (reads + sum(node.values for node in (*graph.convolutions, *moved))) * bits / 8
+
+
+def _buffer_values(graph: Graph, array: Array) -> float:
+    """A weight serves a column of pixels, and an input a row of its group's filters."""
+    total = 0.0
+    for node in graph.convolutions:
+        tiles = math.ceil(node.pixels / array.side), math.ceil(node.channels / node.groups / array.side) * node.groups
+        total += graph.terms(node) * (tiles[0] * node.channels + tiles[1] * node.pixels) + node.values
+    return total

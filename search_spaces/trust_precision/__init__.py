@@ -1,0 +1,1 @@
+"""How cheap can a second accelerator be while faults are still corrected?"""

@@ -1,0 +1,99 @@
+"""A detector, its footage and its faults, and the stages that judge a system on them."""
+
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dse.evaluators.detection.darknet import read_cfg, read_weights
+from dse.evaluators.detection.downloads import locate
+from dse.evaluators.detection.faults import struck_share
+from dse.evaluators.detection.formats import Precision
+from dse.evaluators.detection.graph import Graph
+from dse.evaluators.detection.small_yolo import small_yolo
+from dse.evaluators.energy.accelerator import system_energy, weight_bytes
+from dse.evaluators.energy.technology import find_technology
+from dse.evaluators.redundancy.summary import summarise
+from dse.evaluators.redundancy.system import System
+from dse.search_spaces.trust_precision.parts import Stretch, split_footage
+from dse.search_spaces.trust_precision.settings import Detector, Settings
+from dse.stages import Call, Stage
+from dse.study.definition import Study
+
+_TRAIN = Stage("dse.evaluators.detection.training:train_detector")
+_CALIBRATE = Stage("dse.evaluators.redundancy.campaign:calibrate")
+_CAMPAIGN = Stage("dse.evaluators.redundancy.campaign:run_campaign")
+_REFERENCE = Stage("dse.evaluators.redundancy.scoring:reference_objects")
+_LABELLED = Stage("dse.evaluators.redundancy.scoring:labelled_objects")
+_SCORE = Stage("dse.evaluators.redundancy.scoring:score_run")
+_RESCUE = Stage("dse.evaluators.redundancy.scoring:find_rescue")
+_SUMMARISE = Stage(summarise, reuse="never", in_driver=True)
+
+
+class Bench:
+    def __init__(self, settings: Settings, study: Study) -> None:
+        self.settings, self._search_seeds = settings, study.search.seeds
+        self.technology = find_technology(settings.technology, study.folder)
+        self.graph, self._weights = _detector(settings.detector, study.folder)
+        self.rate = settings.faults.rate(self.graph)
+        self._search, self._held_out = split_footage(settings, self.graph, study.folder)
+        self.costs = cache(self._costs)
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        weights = self._weights if isinstance(self._weights, Path) else None
+        footage = [self._search, self._held_out]
+        return {"the detector": [self.graph, weights], "the footage": footage, "the technology": self.technology}
+
+    def part(self, seed: int) -> list[Stretch]:
+        """The search's seeds see one part of the footage, and all others the held-out part."""
+        return self._search if seed in self._search_seeds else self._held_out
+
+    def judge(self, system: System, seed: int, mode: str | None = None) -> Call:
+        faults, confidence, share = self.settings.faults, self.settings.confidence, struck_share(self.rate)
+        rule = system.scheme, system.threshold, confidence, mode or faults.mode, share
+        runs = [
+            _SCORE(self.graph, self._campaigns(system, seed, index), self._truth(stretch), *rule)
+            for index, stretch in enumerate(self.part(seed))
+        ]
+        return _SUMMARISE(runs, faults.period, share)
+
+    def rescues(self, system: System, seed: int) -> list[Call]:
+        rule = system.threshold, self.settings.confidence
+        return [_RESCUE(self.graph, self._campaigns(system, seed, i), *rule) for i in range(len(self.part(seed)))]
+
+    def _costs(self, system: System) -> dict[str, float]:
+        energy = system_energy(self.graph, system, self.settings.array, self.technology)
+        parts = {"energy_mj": energy.total, **{f"{name}_mj": pj for name, pj in vars(energy).items()}}
+        stored = weight_bytes(self.graph, max(p.operand.bits for p in system.accelerators), system.clusters)
+        return {**{name: pj / 1e9 for name, pj in parts.items()}, "weights_kb": sum(stored) / 1000}
+
+    def _campaigns(self, system: System, seed: int, index: int) -> list[Call]:
+        own_seed = int(np.random.SeedSequence([seed, index]).generate_state(1)[0])
+        faults = self.rate, self.settings.faults.mantissa, self.settings.faults.trials, own_seed
+        run, detector = self.part(seed)[index].run, (self.graph, self._weights)
+        ranges = _CALIBRATE(*detector, [stretch.run for stretch in self._search])
+        return [
+            _CAMPAIGN(*detector, system.clusters, precision, ranges if precision.integer else (), run, faults)
+            for precision in system.accelerators
+        ]
+
+    def _truth(self, stretch: Stretch) -> Call:
+        if stretch.labels is not None:
+            return _LABELLED(stretch.labels, stretch.frames)
+        clean = _CAMPAIGN(self.graph, self._weights, 0, Precision(), (), stretch.run)
+        return _REFERENCE(self.graph, clean, self.settings.confidence)
+
+
+def _detector(detector: Detector, folder: Path) -> tuple[Graph, Path | Call]:
+    if detector.cfg and detector.weights:
+        graph, weights = read_cfg(locate(detector.cfg, folder)), locate(detector.weights, folder)
+        read_weights(graph, weights)  # so that a bad file is refused before anything runs
+        return graph, weights
+    if detector.onnx:
+        from dse.evaluators.detection.onnx_detector import read_detector
+
+        file = locate(detector.onnx, folder)
+        return read_detector(file, detector.anchors, detector.scale_xy, detector.squared), file
+    return small_yolo(), _TRAIN(detector.training_steps)

@@ -1,0 +1,49 @@
+"""The entry point of the problem `trust_precision`."""
+
+from functools import partial
+
+from dse.evaluators.redundancy.summary import LEAST_BASELINE
+from dse.problem import Metric, Problem
+from dse.schema import parse
+from dse.search_spaces.trust_precision.bench import Bench
+from dse.search_spaces.trust_precision.choices import parameters, system_of
+from dse.search_spaces.trust_precision.sections import sections
+from dse.search_spaces.trust_precision.settings import Settings
+from dse.study.definition import Study
+
+_FIXED = (
+    "of the errors that faults cause in the primary alone, the share that the scheme is spared, counting those that "
+    f"faults in its other accelerators cause. Given only with at least {LEAST_BASELINE} baseline errors."
+)
+METRICS = (
+    Metric("errors_per_frame", "", "simulated", "false plus missed objects against the reference, at IoU 0.5."),
+    Metric("energy_mj", "mJ", "modelled", "one frame on all accelerators: operations, SRAM and DRAM."),
+    Metric("false_per_frame", "", "simulated"),
+    Metric("missed_per_frame", "", "simulated"),
+    Metric("fault_free_errors_per_frame", "", "simulated", "errors_per_frame without any fault."),
+    Metric("objects_per_frame", "", "simulated", "in the reference. A design that detects nothing misses them all."),
+    Metric("harm_per_frame", "", "simulated", "objects that the scheme adds or removes when there is no fault."),
+    Metric("fixed_share", "", "simulated", _FIXED),
+    Metric("fixed_half_width", "", "simulated", "of fixed_share's 95% interval."),
+    Metric("large_fixed_share", "", "simulated", "fixed_share, without the small changes of confidence."),
+    Metric("baseline_errors", "", "simulated", "what all the trials' faults changed in the primary alone."),
+    Metric("operations_mj", "mJ", "modelled"),
+    Metric("sram_mj", "mJ", "modelled"),
+    Metric("dram_mj", "mJ", "modelled"),
+    Metric("weights_kb", "kB", "modelled", "as stored in DRAM, once for all accelerators."),
+)
+
+
+def build(study: Study) -> Problem:
+    specs = parameters(study.parameters)
+    bench = Bench(parse(Settings, study.settings, "settings"), study)
+    return Problem(
+        stages=lambda design, seed: bench.judge(system_of(design), seed),
+        parameters=specs,
+        merged=True,
+        metrics=METRICS,
+        known=lambda design: bench.costs(system_of(design)),
+        held_out=True,
+        report=partial(sections, bench),
+        identity=bench.identity,
+    )

@@ -1,0 +1,233 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import TINY_CFG, shared, write, write_darknet_weights, write_onnx
+from torch import nn
+from torch.nn import functional
+
+from dse import InputError
+from dse.evaluators.detection.clustering import clustered
+from dse.evaluators.detection.darknet import parse_cfg, read_cfg, read_weights
+from dse.evaluators.detection.executor import Accelerator
+from dse.evaluators.detection.faults import FAULT, NO_FAULTS, FaultSites, draw_count
+from dse.evaluators.detection.footage import open_clip, run_of
+from dse.evaluators.detection.formats import Precision, make_precision
+from dse.evaluators.detection.heads import read_heads
+from dse.evaluators.detection.onnx_detector import read_detector, read_onnx_weights
+from dse.evaluators.redundancy.schemes import UNPROTECTED, detect
+
+TINY = parse_cfg(TINY_CFG, "tiny.cfg")
+IMAGE = np.random.default_rng(0).integers(256, size=(24, 32, 3), dtype=np.uint8)
+PRECISIONS = st.builds(
+    lambda pair, rounding: make_precision(*pair, rounding),
+    st.sampled_from(
+        [(name, "same") for name in ("fp16", "fp13", "fp8", "e4m3", "bf16", "fp32", "int8", "e7m12")]
+        + [("fp16", "fp32"), ("fp8", "fp16"), ("e4m3", "bf16"), ("bf16", "fp32"), ("int8", "int16"), ("fp11", "e6m16")]
+    ),
+    st.sampled_from(["nearest", "truncate"]),
+)
+
+
+def tiny(precision):
+    return Accelerator(TINY, read_weights(TINY, write_darknet_weights(TINY)), precision, [1, 2, 2, 2, 2])
+
+
+def every_bit(accelerator):
+    values = np.concatenate([accelerator.tensor(node) for node in range(len(accelerator.graph.nodes))], axis=None)
+    return np.where(np.isnan(values), np.nan, values).view(np.int32)
+
+
+def in_torch(weights):
+    def conv(x, number, **options):
+        return functional.conv2d(x, *map(torch.tensor, weights[number]), **options)
+
+    first = functional.mish(
+        conv(torch.tensor(IMAGE / 255, dtype=torch.float32).permute(2, 0, 1), 0, stride=2, padding=1)
+    )
+    x = functional.leaky_relu(functional.leaky_relu(conv(first[10:], 1, padding=2, groups=10), 0.1) + first[10:], 0.1)
+    x = functional.max_pool2d(functional.silu(conv(functional.max_pool2d(x, 2), 2, groups=2)), 3, 1, 1)
+    return conv(x, 3), conv(torch.cat([functional.interpolate(x[None], scale_factor=2)[0], first]), 4, padding=1)
+
+
+@pytest.mark.parametrize(("name", "tolerance"), [("fp32", 1e-5), ("fp16", 1e-2), ("int8", 0.1)])
+def test_every_kind_of_layer_against_torch(name, tolerance):
+    accelerator = tiny(make_precision(name))
+    accelerator.run(IMAGE)
+    for head, expected in zip(TINY.heads, in_torch(read_weights(TINY, Path("tiny.weights"))), strict=True):
+        error = np.abs(accelerator.tensor(head.source) - expected.permute(1, 2, 0).numpy()).max()
+        assert tolerance / 1000 < error < tolerance
+
+
+def test_fp16_is_a_loop_of_numpy_halves_and_a_fault_flips_one_of_its_results():
+    graph = parse_cfg(
+        "[net]\nwidth=32\nheight=24\n[conv]\nfilters=6\nsize=3\nactivation=leaky\n[yolo]\nanchors=1,1\nclasses=1", ""
+    )
+    weights = read_weights(graph, write_darknet_weights(graph))
+    accelerator, (weight, bias) = Accelerator(graph, weights, make_precision("fp16")), weights[0]
+    terms = list(
+        zip(weight[4].transpose(1, 2, 0).astype("f2").flat, (IMAGE[1:4, 5:8] / 255).astype("f2").flat, strict=True)
+    )
+    for term, in_sum, bit in [(-1, 0, 0), (7, 0, 15), (20, 1, 13), (3, 0, 12)]:
+        total = np.float16(0)
+        for index, (w, x) in enumerate(terms):
+            mask = np.uint16((index == term) << bit)
+            total += ((w * x).view("u2") ^ mask * (1 - in_sum)).view("f2")
+            total = (total.view("u2") ^ mask * in_sum).view("f2")
+        total += bias.astype("f2")[4]
+        accelerator.run(IMAGE, np.array([(0, 35, 4, term, in_sum, bit)] * (term >= 0), FAULT))
+        assert accelerator.tensor(1)[1, 5, 4] == (total if total > 0 else total * np.float16(0.1))
+
+
+@given(PRECISIONS, st.integers(0, 999))
+def test_the_vector_loop_is_the_plain_one_and_a_partial_pass_a_full_one(precision, seed):
+    fast, plain, rng = tiny(precision), tiny(precision), np.random.default_rng(seed)
+    plain._lowered.program.steps["variant"] = 0
+    fast.run(IMAGE)
+    clean, changed = every_bit(fast), 0
+    for count in (1, 1, 3, 40, 400):
+        faults = FaultSites(TINY, precision, mantissa=bool(seed % 2)).draw(count, rng)
+        fast.rerun(faults)
+        plain.run(IMAGE, faults)
+        np.testing.assert_array_equal(every_bit(fast), every_bit(plain))
+        changed += (every_bit(fast) != clean).any()
+    fast.rerun(NO_FAULTS)
+    assert changed and (every_bit(fast) == clean).all()
+
+
+def test_faults_fall_evenly_on_operations_and_spare_the_mantissa():
+    rng = np.random.default_rng(0)
+    faults = FaultSites(TINY, make_precision("fp16"), mantissa=False).draw(50_000, rng)
+    shares = np.array([node.values * TINY.terms(node) for node in TINY.convolutions]) / TINY.multiply_adds
+    np.testing.assert_allclose(np.bincount(faults["step"]) / 50_000, shares, atol=0.005)
+    assert set(faults["bit"]) == set(range(10, 16))
+    assert np.mean([draw_count(0.7, rng) for _ in range(20_000)]) == pytest.approx(0.7 / (1 - np.exp(-0.7)), rel=0.02)
+
+
+def test_clustering_leaves_few_values_and_beats_even_steps():
+    weight = np.random.default_rng(0).laplace(size=(40, 30, 3, 3)).astype("f")
+    [(few, _)] = clustered([(weight, np.zeros(40))], 32)
+    step = np.ptp(weight) / 32
+    assert len(np.unique(few)) == 32 and np.mean((few - weight) ** 2) < step**2 / 12 / 2
+
+
+class Exported(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.stem = nn.Sequential(nn.Conv2d(3, 8, 3, 2, 1, bias=False), nn.BatchNorm2d(8), nn.SiLU())
+        self.down = nn.Sequential(
+            nn.MaxPool2d(2), nn.Conv2d(4, 4, 3, 1, 1), nn.Mish(), nn.Conv2d(4, 4, 1), nn.LeakyReLU(0.2)
+        )
+        self.coarse, self.fine = nn.Conv2d(4, 7, 1), nn.Conv2d(8, 14, 1)
+
+    def forward(self, image):
+        x = self.stem(image)
+        low = self.down(x[:, 4:])
+        x = torch.cat([torch.relu(functional.interpolate(low, scale_factor=2) + x[:, :4]), x[:, 4:]], 1)
+        return self.coarse(low), self.fine(x).reshape(1, 2, 7, -1).sigmoid()
+
+
+def test_an_onnx_detector_is_read_up_to_its_heads():
+    module = Exported().eval()
+    file = write_onnx(module, (1, 3, 24, 32))
+    graph = read_detector(file, [[(4, 5), (9, 8)], [(20, 9)]], 1.0, False)
+    accelerator = Accelerator(graph, read_onnx_weights(file), Precision())
+    accelerator.run(IMAGE)
+    coarse, fine = (out.detach()[0] for out in module(torch.tensor(IMAGE / 255).float().permute(2, 0, 1)[None]))
+    np.testing.assert_allclose(accelerator.tensor(graph.heads[1].source), coarse.permute(1, 2, 0), atol=1e-5)
+    np.testing.assert_allclose(
+        accelerator.tensor(graph.heads[0].source).reshape(-1, 2, 7), fine.logit().permute(2, 0, 1), atol=1e-4
+    )
+    with pytest.raises(InputError, match=r"2 head\(s\), but anchors are given for 1"):
+        read_detector(file, [[(4, 5)]], 1.0, False)
+    with pytest.raises(InputError, match="the operator Elu"):
+        read_detector(write_onnx(nn.Sequential(nn.Conv2d(3, 7, 1), nn.ELU()), (1, 3, 8, 8)), [[(4, 5)]], 1.0, False)
+
+
+def test_a_cfg_as_people_save_it():
+    untidy = "\ufeff; mine\n" + TINY_CFG.replace("=", " = ").replace("\n", "  # note\r\n\r\n").replace("[net]", "[Net]")
+    assert read_cfg(write("a b é.cfg", untidy)) == TINY
+
+
+@settings(max_examples=300)
+@given(
+    st.integers(0, len(TINY_CFG)),
+    st.integers(0, 9),
+    st.sampled_from(["", "0", "-1", "99999999", "1e99", ",", "\n", "[x]\n", "=", ".5"]),
+)
+def test_a_damaged_cfg_is_read_or_refused(at, length, piece):
+    try:
+        graph = parse_cfg(TINY_CFG[:at] + piece + TINY_CFG[at + length :], "tiny.cfg")
+    except InputError as error:
+        assert "tiny.cfg" in str(error)
+    else:
+        if graph.multiply_adds < 1e7:
+            accelerator = Accelerator(graph, read_weights(graph, write_darknet_weights(graph)), Precision())
+            accelerator.run(np.zeros(accelerator.tensor(0).shape, np.uint8))
+            assert read_heads(accelerator)[1].shape[1] == 5 + graph.classes
+
+
+def test_bad_files_are_named():
+    with pytest.raises(InputError, match=r"line 22, \[lstm\]: unknown layer"):
+        parse_cfg(TINY_CFG.replace("dropout", "lstm"), "tiny.cfg")
+    with pytest.raises(InputError, match="dilation is not supported"):
+        parse_cfg(TINY_CFG.replace("size=5", "size=5\ndilation=2"), "tiny.cfg")
+    file = write_darknet_weights(TINY)
+    for length in (0, 10, -4):
+        Path("cut.weights").write_bytes(file.read_bytes()[:length])
+        with pytest.raises(InputError, match="cut short"):
+            read_weights(TINY, Path("cut.weights"))
+
+
+def test_yolov4_has_its_published_size_and_runs():
+    text = shared("detector/yolov4.cfg").read_text()
+    graph = parse_cfg(text, "yolov4.cfg")
+    assert (len(graph.nodes) - 1, graph.multiply_adds, graph.boxes) == (162, 64_194_741_248, 22_743)
+    file = write_darknet_weights(graph)
+    assert file.stat().st_size == 257_717_640
+    small = parse_cfg(text.replace("=608", "=96"), "yolov4.cfg")  # the benchmark runs it at 608
+    accelerator = Accelerator(small, read_weights(small, file), make_precision("fp16"))
+    file.unlink()
+    accelerator.run(np.resize(IMAGE, (96, 96, 3)))
+    assert all(0 < accelerator.tensor(head.source).std() < np.inf for head in small.heads)
+
+
+OPENCV = """import sys, cv2, numpy as np
+net = cv2.dnn.readNetFromDarknet(*sys.argv[1:])
+outputs = []
+for image in np.load("images.npy"):
+    net.setInput(image.transpose(2, 0, 1)[None].astype("f") / 255)
+    outputs.append(np.concatenate(net.forward(net.getUnconnectedOutLayersNames())))
+np.save("outputs.npy", outputs)
+"""
+
+
+@pytest.mark.parametrize("clip", ["test_video.mp4", "solidWhiteRight.mp4"])
+def test_yolo_fastest_is_opencvs(clip):
+    if not os.environ.get("OPENCV4_PATH"):
+        pytest.skip("set OPENCV4_PATH to a folder that holds OpenCV 4's cv2")
+    files = [shared(f"detector/yolo-fastest-1.1.{suffix}") for suffix in ("cfg", "weights")]
+    graph, opened = read_cfg(files[0]), open_clip(shared(f"footage/{clip}"))
+    images = list(run_of(opened, range(len(opened.frames))).images(320, 320))
+    np.save("images.npy", images)
+    subprocess.run(
+        [sys.executable, "-c", OPENCV, *files], env={**os.environ, "PYTHONPATH": os.environ["OPENCV4_PATH"]}, check=True
+    )
+    accelerator, cars = Accelerator(graph, read_weights(graph, files[1], epsilon=1e-6), Precision()), 0
+    for image, theirs in zip(images, np.load("outputs.npy"), strict=True):
+        accelerator.run(image)
+        cells, rows = read_heads(accelerator)
+        scores = rows[:, 4:5] * rows[:, 5:]
+        ours = np.hstack([rows[:, :2], np.exp(rows[:, 2:4]), rows[:, 4:5], scores * (theirs[cells, 5:] > 0)])
+        np.testing.assert_allclose(ours, theirs[cells], atol=1e-3)
+        assert np.delete(theirs[:, 4], cells).max() < 0.051 and scores[theirs[cells, 5:] == 0].max() < 0.201
+        window = np.zeros((3, 1, graph.boxes), np.int32)
+        window[..., cells] = 1 + np.arange(len(cells))
+        cars += np.sum(detect(np.pad(rows, ((1, 0), (0, 0))), window, UNPROTECTED, 0.0, 0.5, False)[:, 0] == 2)
+    assert cars == pytest.approx({38: 90, 221: 581}[len(images)], rel=0.25)  # OpenCV resizes without smoothing
