@@ -40,10 +40,8 @@ def detectors():
 
 def generated(graph):
     rng = np.random.default_rng(0)
-    return [
-        (rng.standard_normal((n.channels, graph.terms(n) // n.size**2, n.size, n.size), "f") / graph.terms(n) ** 0.5, rng.normal(0, 0.1, n.channels))
-        for n in graph.convolutions
-    ]  # fmt: skip
+    shapes = [(n.channels, graph.terms(n) // n.size**2, n.size, n.size) for n in graph.convolutions]
+    return [(rng.standard_normal(s, "f") / float(np.prod(s[1:])) ** 0.5, rng.normal(0, 0.1, s[0])) for s in shapes]
 
 
 def layers(accelerator, weights):

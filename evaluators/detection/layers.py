@@ -56,20 +56,26 @@ def convolve(program: Program, step: Any, values: Floats, pixels: Ints, faults: 
 @njit(cache=True)
 def _locate(source: Any, target: Any, step: Any, pixels: Ints, places: Ints) -> int:
     """Fill `places` as `tile` reads it, repeating the last pixel to make whole tiles, and return their number."""
-    tiles, size = -(-len(pixels) // PIXELS), step.size
+    tiles, size, channels = -(-len(pixels) // PIXELS), step.size, source.channels
+    height, width, start = np.uint64(source.height), np.uint64(source.width), source.at
     in_place = size == 1 and step.stride == 1 and source.width == target.width
     for i in range(tiles * PIXELS):
         pixel, at = pixels[min(i, len(pixels) - 1)], np.uint64(i // PIXELS * (size * size + 1) * PIXELS + i % PIXELS)
         places[at + np.uint64(size * size * PIXELS)] = target.at + pixel * target.channels
         if in_place:
-            places[at] = source.at + pixel * source.channels
+            places[at] = start + pixel * channels
             continue
         row = np.int64(np.uint32(pixel) // np.uint32(target.width))
         top, left = row * step.stride - step.pad, (pixel - row * target.width) * step.stride - step.pad
-        for y in range(top, top + size):
-            for x in range(left, left + size):
-                inside = (np.uint64(y) < np.uint64(source.height)) & (np.uint64(x) < np.uint64(source.width))
-                places[at] = (source.at + (y * source.width + x) * source.channels) * inside
+        corner, line = start + (top * source.width + left) * channels, source.width * channels
+        if size == 3 and 0 <= top < source.height - 2 and 0 <= left < source.width - 2:  # most pixels of most layers
+            for tap in range(9):
+                places[at + np.uint64(tap * PIXELS)] = corner + tap // 3 * line + tap % 3 * channels
+            continue
+        for y in range(size):
+            for x in range(size):
+                inside = (np.uint64(top + y) < height) & (np.uint64(left + x) < width)
+                places[at] = (corner + y * line + x * channels) * inside
                 at += np.uint64(PIXELS)
     return tiles
 

@@ -6,6 +6,7 @@ since a sum in the subnormal range is exact. The loop is spelled out in LLVM's p
 would not otherwise keep the sums in registers.
 """
 
+import platform
 from functools import partial
 from typing import Any
 
@@ -13,14 +14,18 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
 from dse.evaluators.detection.formats import FP32, Format, Precision
 
 LANES, PIXELS = 16, 8
-NONE, PLAIN, CLAMPED, NEAREST, TRUNCATED, NEAREST_E8, TRUNCATED_E8 = range(7)
+NONE, PLAIN, CLAMPED, NEAREST, TRUNCATED, NEAREST_E8, TRUNCATED_E8, HALF = range(8)
 
 _FLOAT, _INT = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(ir.IntType(32), LANES)
+_CONVERTS_HALVES = (
+    platform.machine() in ("aarch64", "arm64") or "+f16c" in cpu_target.target_context.codegen().magic_tuple()[2]
+)
 _SIGN, _EXPONENT = -(1 << 31), 0x7F800000
 _CONSTANTS = (
     "least",
@@ -46,6 +51,8 @@ def variant_for(precision: Precision) -> int:
             if operand.exponent < 7 and operand.mantissa < 23
             else NONE
         )
+    if operand == total == Format(5, 10) and _CONVERTS_HALVES:
+        return HALF
     if total.mantissa > 10 and total != FP32:
         return NONE
     if operand.exponent == 8:
@@ -98,8 +105,9 @@ class _Vectors:
             total, high = b.fadd(total, product), self.floats["limit"]
             total = b.select(b.fcmp_ordered("<", total, high), total, high)
             return b.select(b.fcmp_ordered(">", total, b.fneg(high)), total, b.fneg(high))
-        total = self.call("fmuladd.v16f32", _FLOAT, self._to_operand(product), self.floats["ratio"], total)
-        return self._on_bits(total, "sum")
+        if self.variant == HALF:  # converting the sums too would overload the units that convert
+            return self._on_bits(self._scaled_plus(self._narrow(product), "sum_up", total), "sum")
+        return self._on_bits(self._scaled_plus(self._to_operand(product), "ratio", total), "sum")
 
     def finish(self, total: Any, gain: Any, bias: Any, slope: Any) -> Any:
         """The bias, and a leaky activation."""
@@ -107,13 +115,22 @@ class _Vectors:
         if self.variant in (PLAIN, CLAMPED):
             value = b.fadd(b.fmul(total, gain), bias)
             leaked = b.fmul(value, slope)
+        elif self.variant == HALF:
+            value = self._narrow(self._scaled_plus(total, "sum_down", bias))
+            leaked = self._narrow(b.fmul(value, slope))
         else:
             total = self._on_bits(b.fadd(total, b.fmul(bias, self.floats["sum_up"])), "sum")
             value = self._narrow(b.fmul(total, self.floats["sum_down"]))
             leaked = self._narrow(b.fmul(value, slope))
         return b.select(b.fcmp_ordered("<", value, _FLOAT(None)), leaked, value)
 
+    def _scaled_plus(self, value: Any, scale: str, other: Any) -> Any:
+        """The scale is a power of two, so this rounds once whether it is fused or not."""
+        return self.call("fmuladd.v16f32", _FLOAT, value, self.floats[scale], other)
+
     def _narrow(self, value: Any) -> Any:
+        if self.variant == HALF:
+            return self.b.fpext(self.b.fptrunc(value, ir.VectorType(ir.HalfType(), LANES)), _FLOAT)
         size = self.b.fmul(self._to_operand(value), self.floats["operand_down"])
         return self.call("copysign.v16f32", _FLOAT, size, value)
 
@@ -153,7 +170,7 @@ def tile(_: Any, variant: Any, constants: Any, values: Any, places: Any, weights
         *sizes, depthwise = cgutils.unpack_tuple(builder, args[5])
         after = builder.append_basic_block()
         switch = builder.switch(builder.add(builder.add(args[0], args[0]), depthwise), after)
-        for case in range(2 * PLAIN, 2 * TRUNCATED_E8 + 2):
+        for case in range(2 * PLAIN, 2 * (HALF + _CONVERTS_HALVES)):
             switch.add_case(args[0].type(case), block := builder.append_basic_block())
             builder.position_at_end(block)
             _emit(_Vectors(builder, case // 2, data[0]), data[1:], sizes, args[6], bool(case % 2))

@@ -17,13 +17,14 @@ class Array(Table):
 
 
 def system_energy(graph: Graph, system: System, array: Array, technology: Technology) -> Energy:
-    """All accelerators share one stream from DRAM, at the widest format. Identical ones share a buffer too."""
+    """All accelerators share one stream from DRAM and the weights' way through the buffer, at the widest format. A
+    replica of another precision keeps its own activations. The buffer has a bank for each row of the array."""
     widest = max(precision.operand.bits for precision in system.accelerators)
-    dram = _dram_bytes(graph, widest, system.clusters, array)
-    sram = sum(p.operand.bits / 8 * _buffer_values(graph, array) for p in dict.fromkeys(system.accelerators))
+    dram, (weights, activations) = _dram_bytes(graph, widest, system.clusters, array), _buffer_values(graph, array)
+    own_bits = sum(precision.operand.bits for precision in set(system.accelerators))
     return Energy(
         operations=graph.multiply_adds * sum(_multiply_add_pj(p, technology) for p in system.accelerators),
-        sram=technology.sram_pj(sram + dram * len(set(system.accelerators)), array.buffer_kib),
+        sram=technology.sram_pj(dram + (weights * widest + activations * own_bits) / 8, array.buffer_kib / array.side),
         dram=technology.dram_pj(dram),
     )
 
@@ -65,10 +66,11 @@ def _dram_bytes(graph: Graph, bits: int, clusters: int, array: Array) -> float:
     return total + (reads + sum(node.values for node in (*graph.convolutions, *moved))) * bits / 8
 
 
-def _buffer_values(graph: Graph, array: Array) -> float:
-    """A weight serves a column of pixels, and an input a row of its group's filters."""
-    total = 0.0
+def _buffer_values(graph: Graph, array: Array) -> tuple[int, int]:
+    """Weights and activations moved. A weight serves a column of pixels, and an input a row of its group's filters."""
+    weights = activations = 0
     for node in graph.convolutions:
-        tiles = math.ceil(node.pixels / array.side), math.ceil(node.channels / node.groups / array.side) * node.groups
-        total += graph.terms(node) * (tiles[0] * node.channels + tiles[1] * node.pixels) + node.values
-    return total
+        rows = math.ceil(node.channels / node.groups / array.side) * node.groups
+        weights += graph.terms(node) * node.channels * math.ceil(node.pixels / array.side)
+        activations += graph.terms(node) * node.pixels * rows + node.values
+    return weights, activations

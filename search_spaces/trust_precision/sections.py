@@ -83,13 +83,14 @@ def _fixed(bench: Bench, judged: Mapping[str, Mapping[str, Any]], seed: int) -> 
             tally = struck.sum(axis=0) if mode == "independent" else struck[0]
             rows.append([name, mode.replace("_", " "), *cells(tally), fixed, large, f"{metrics['harm_per_frame']:.3f}"])
     faults, part = bench.settings.faults, bench.part(seed)
+    chance = bench.rate / 2 / bench.graph.multiply_adds
     source = "Synthetic road scenes and a detector trained on them" if not bench.settings.footage else "Real footage"
     text = [
-        f"{source}: {sum(stretch.frames for stretch in part)} frames, each struck in {faults.trials} trials at a "
-        f"mean of {bench.rate:.3g} faults, or {bench.rate / 2 / bench.graph.multiply_adds:.2g} an operation. Simulated.",
+        f"{source}, simulated: {sum(stretch.frames for stretch in part)} frames, each struck in {faults.trials} "
+        f"trials at a mean of {bench.rate:.3g} faults, or {chance:.2g} an operation.",
         "Errors are against the fault-free primary, in the three windows with a struck frame. Each accelerator "
         "is struck as often as the baseline's one. The counts include the harm that a scheme does without a fault; "
-        f"the shares leave that out, have 95% intervals, and need {LEAST_BASELINE} baseline errors.",
+        f"the shares leave that out, have 95% intervals and need {LEAST_BASELINE} baseline errors.",
     ]
     columns = ["setup", "faults", "false", "missed", "small", "large", "fixed", "large fixed", "harm (a frame)"]
     return Section("Faults fixed", text, [Grid(columns, rows)])

@@ -21,7 +21,10 @@ from dse.evaluators.detection.footage import open_clip, run_of
 from dse.evaluators.detection.formats import Precision, make_precision
 from dse.evaluators.detection.heads import read_heads
 from dse.evaluators.detection.onnx_detector import read_detector, read_onnx_weights
+from dse.evaluators.energy.accelerator import Array, system_energy
+from dse.evaluators.energy.technology import find_technology
 from dse.evaluators.redundancy.schemes import UNPROTECTED, detect
+from dse.evaluators.redundancy.system import System
 
 TINY = parse_cfg(TINY_CFG, "tiny.cfg")
 IMAGE = np.random.default_rng(0).integers(256, size=(24, 32, 3), dtype=np.uint8)
@@ -183,6 +186,23 @@ def test_bad_files_are_named():
         Path("cut.weights").write_bytes(file.read_bytes()[:length])
         with pytest.raises(InputError, match="cut short"):
             read_weights(TINY, Path("cut.weights"))
+
+
+def test_energy_follows_the_table_and_a_replica_adds_no_dram_traffic():
+    old, fp16 = find_technology("45nm", Path()), make_precision("fp16")
+    alone, lockstep, trust = (
+        system_energy(TINY, system, Array(), old)
+        for system in (
+            System("unprotected", fp16),
+            System("lockstep", fp16),
+            System("trust", fp16, make_precision("fp13")),
+        )
+    )
+    assert alone.operations == pytest.approx(1.5 * TINY.multiply_adds) == lockstep.operations / 2
+    assert alone.dram == trust.dram and alone.sram == lockstep.sram < trust.sram
+    assert alone.operations < trust.operations < lockstep.operations
+    cramped = system_energy(TINY, System("unprotected", fp16), Array(buffer_kib=1), old)
+    assert cramped.dram > alone.dram > 2 * TINY.parameters / 8 * 1300
 
 
 def test_yolov4_has_its_published_size_and_runs():
