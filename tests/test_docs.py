@@ -12,7 +12,7 @@ import dse
 DOCS = Path(__file__).parents[1] / "docs"
 
 
-@pytest.mark.parametrize("page", ["own-problem.md", "own-vehicle.md", "plants.md", "python.md"])
+@pytest.mark.parametrize("page", ["cpu-tiling.md", "own-problem.md", "own-vehicle.md", "plants.md", "python.md"])
 def test_the_examples_on_a_page(page):
     write_ring()
     write_onnx(nn.Linear(1080, 1), (1, 1080), "my_width.onnx")
