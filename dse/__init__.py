@@ -48,9 +48,13 @@ _MODULES = {name: module for module, names in _EXPORTS.items() for name in names
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module 'dse' has no attribute {name!r}")
-    return getattr(import_module(f"dse.{_MODULES[name]}"), name)
+    if name in _MODULES:
+        return getattr(import_module(f"dse.{_MODULES[name]}"), name)
+    from importlib.metadata import entry_points
+
+    for entry in entry_points(group="dse.functions", name=name):
+        return entry.load()
+    raise AttributeError(f"module 'dse' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

@@ -147,3 +147,34 @@ def find_parameter(name: str, parameters: Mapping[str, Parameter], where: str) -
     if name not in parameters:
         raise InputError(f"{where}: unknown parameter {name!r}; {suggest(name, parameters)}")
     return parameters[name]
+
+
+def narrowed(offered: Mapping[str, Any], given: Mapping[str, Any], wider: Mapping[str, Any] = {}) -> dict[str, Any]:
+    """A problem's parameters, with the study's entries in their place.
+
+    An entry may list only the values offered, or those in `wider`, which may also name optional parameters. It keeps
+    its conditions unless it has its own. A parameter whose conditions can no longer hold is left out.
+    """
+    specs = {name: dict(spec) for name, spec in offered.items()}
+    allowed = {**{name: parse_parameter(name, spec).values for name, spec in offered.items()}, **wider}
+    for name, spec in given.items():
+        if name not in allowed:
+            raise InputError(f"parameters.{name}: unknown parameter; {suggest(name, allowed)}")
+        parameter, values = parse_parameter(name, spec), allowed[name]
+        chosen = []
+        for value in map(parameter.at, range(parameter.count)) if parameter.count else [parameter.high]:
+            if type(value) is not type(values[0]) or value not in values:
+                span = (
+                    f"{values[0]} to {values[-1]} in steps of {values.step}"
+                    if isinstance(values, range)
+                    else list(values)
+                )
+                raise InputError(f"parameters.{name}: {value!r} is not among what is offered here: {span}")
+            chosen.append(value)
+        when = parameter.when or specs.get(name, {}).get("when", {})
+        specs[name] = {"ordered" if parameter.ordered else "choices": chosen, "when": when}
+    left = {name: parse_parameter(name, spec).values for name, spec in specs.items()}
+    for spec in specs.values():
+        conditions = spec.get("when", {}).items()
+        spec["when"] = {parent: [v for v in values if v in left.get(parent, values)] for parent, values in conditions}
+    return {name: spec for name, spec in specs.items() if all(spec["when"].values())}

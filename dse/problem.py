@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from dse.parameters import Design
 from dse.stages import Call
+from dse.trial import Trial
 
 if TYPE_CHECKING:
     from dse.analysis.ordering import Ordering
@@ -16,6 +17,8 @@ Basis: TypeAlias = Literal["measured", "simulated", "modelled"]
 
 Compute: TypeAlias = Callable[[Any], Any]
 """Takes a call, or lists and dictionaries that hold calls, and returns the same with results in their place."""
+
+Evaluate: TypeAlias = Callable[[Sequence[Design]], list[Trial]]
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,12 @@ class Problem:
     designs: Sequence[Design] = ()
     """If given, the only designs that exist."""
 
+    valid: Callable[[Design], bool] | None = None
+    """False for a combination of values that is no design. None is ever proposed."""
+
+    limits: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    """As in a study file, whose own entries replace these."""
+
     starts: Sequence[Design] = ()
     """Promising designs. A seeded search tries them after the study's own starts, and so does greedy tuning."""
 
@@ -66,6 +75,10 @@ class Problem:
 
     errors: Callable[[Compute, Sequence[int]], Mapping[str, Sequence[float]]] | None = None
     """For the knapsack heuristic: the error that each value of each sized parameter has on its own."""
+
+    baselines: Callable[[Compute, Sequence[int], Evaluate], Mapping[str, Sequence[Design]]] | None = None
+    """The problem's own rules of thumb, each with its designs. They take the place of the general heuristics, and a
+    run evaluates them outside its budget."""
 
     report: Callable[["Result", Compute], "Sequence[Section]"] | None = None
     """The problem's own sections. They are stored with the result, so showing them needs none of its code."""

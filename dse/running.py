@@ -13,10 +13,11 @@ from random import Random
 from dse.analysis.ordering import Ordering
 from dse.driver import Driver
 from dse.finalists import confirm_front, confirm_regrets
-from dse.heuristics.baselines import Evaluate, size_costs
+from dse.heuristics.baselines import size_costs
 from dse.heuristics.ladder import starting_rungs
-from dse.heuristics.planning import complete_order, find_orderings, plan_heuristics
+from dse.heuristics.planning import complete_order, find_orderings, own_baselines, plan_heuristics
 from dse.pool import Pool
+from dse.problem import Evaluate
 from dse.result import read_result
 from dse.resume import continues, require_same_study
 from dse.search.race import race
@@ -93,6 +94,7 @@ def _analyse(driver: Driver, store: Store, folder: Path) -> None:
     experiment = driver.experiment
     pool = Pool(driver, store, COMPARISON, experiment.seeds, store.trials())
     _store_heuristics(driver, store, pool.look_up, sys.maxsize)
+    store.note("heuristics", store.notes()["heuristics"] | own_baselines(driver, pool.evaluate))
     if experiment.fresh_seeds:
         confirm_front(driver, store, read_result(folder, store))
         confirm_regrets(driver, store, read_result(folder, store))
@@ -119,7 +121,7 @@ def _nearest_pruned(experiment: Experiment) -> list[Trial]:
     space, limits, rng = experiment.space, experiment.study.limits, Random(0)
     drawn = (space.sample(rng) for _ in range(_PRUNED_SAMPLE))
     trials = []
-    for design in (experiment.problem.designs or space) if experiment.listable else drawn:
+    for design in experiment.existing if experiment.listable else filter(experiment.exists, drawn):
         with suppress(MetricError):
             known = experiment.known(design)
             trials.append(Trial(-1, design, "infeasible", known, reason=missed_limit(limits, known)))

@@ -1,6 +1,8 @@
 """The base of every table in a study file, and one readable message for whatever is wrong in it."""
 
+import tomllib
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
@@ -32,6 +34,20 @@ def parse(model: type[T], data: Any, where: str = "") -> T:
         return model.model_validate(data)
     except ValidationError as invalid:
         raise explain(invalid, where) from None
+
+
+def read_named(model: type[T], key: str, name: str, shipped: Path, folder: Path) -> T:
+    """The TOML file that a setting names: one of those in `shipped` by its stem, or the user's own."""
+    from dse.tables import read_text
+
+    files = {file.stem: file for file in shipped.glob("*.toml")}
+    file = files.get(name.strip().lower(), folder / name)
+    if not file.is_file():
+        raise InputError(f"{key}: {name!r} is neither a file nor one of {', '.join(sorted(files))}")
+    try:
+        return parse(model, tomllib.loads(read_text(file)))
+    except (tomllib.TOMLDecodeError, InputError) as error:
+        raise InputError(f"{file.name}: {error}") from None
 
 
 def explain(invalid: ValidationError, where: str = "") -> InputError:

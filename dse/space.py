@@ -57,6 +57,12 @@ class Space:
         values = {**design, **changes}
         return self.build(lambda p: values[p.name] if p.name in values else p.from_unit(0))
 
+    def holds(self, design: Design) -> bool:
+        try:
+            return self.accept(design, "") == design
+        except InputError:
+            return False
+
     def accept(self, given: Mapping[str, Any], where: str) -> Design:
         """Check a design that a user wrote."""
         for name in given:

@@ -213,6 +213,11 @@ def _print(format: Format, data: Callable[[], Any], text: Callable[[], str]) -> 
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # users' names may be in any script, whatever the locale
+    if not {command.callback.__name__ for command in app.registered_commands if command.callback} & set(sys.argv[1:2]):
+        from importlib.metadata import entry_points  # only here, since it takes a twentieth of a second
+
+        for entry in entry_points(group="dse.commands"):
+            app.command(entry.name)(entry.load())
     try:
         app()
     except (InputError, RunError, OSError) as error:

@@ -1,8 +1,7 @@
 """The rules of thumb. The ladder, the knapsack and frontier growth are those of Xu et al. (ICAA 2024)."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import TypeAlias
 
 import numpy as np
 
@@ -11,12 +10,11 @@ from dse.analysis.regret import primary_objective
 from dse.heuristics.ladder import levels
 from dse.heuristics.one_at_a_time import base_design
 from dse.parameters import Design
+from dse.problem import Evaluate
 from dse.space import design_key
 from dse.study.experiment import Experiment
 from dse.study.metrics import MetricError, violation
 from dse.trial import Trial
-
-Evaluate: TypeAlias = Callable[[Sequence[Design]], list[Trial]]
 
 _KNAPSACK_BUDGETS = 40
 

@@ -6,12 +6,14 @@ from typing import Any
 
 from dse.analysis.ordering import Ordering
 from dse.driver import Driver
-from dse.heuristics.baselines import Evaluate, frontier_growth, greedy, knapsack, size_costs
+from dse.heuristics.baselines import frontier_growth, greedy, knapsack, size_costs
 from dse.heuristics.ladder import ladder, uniform
 from dse.heuristics.one_at_a_time import measured_ordering
 from dse.parameters import Design
 from dse.pool import NotEvaluated
+from dse.problem import Evaluate
 from dse.space import DesignKey, design_key
+from dse.trial import Trial
 
 
 def find_orderings(driver: Driver, evaluate: Evaluate | None = None) -> list[Ordering]:
@@ -32,7 +34,7 @@ def find_orderings(driver: Driver, evaluate: Evaluate | None = None) -> list[Ord
 def plan_heuristics(driver: Driver, orderings: Sequence[Ordering], evaluate: Evaluate, cap: int) -> dict[str, Any]:
     """Each heuristic that suits the problem, with its designs. One that needs results to go on is left out if
     `evaluate` cannot supply them, and is stopped after `cap` designs."""
-    if not orderings:
+    if not orderings or driver.experiment.problem.baselines:
         return {}
     experiment, space = driver.experiment, driver.experiment.space
     order = complete_order(orderings[0], list(space.parameters))
@@ -61,6 +63,24 @@ def plan_heuristics(driver: Driver, orderings: Sequence[Ordering], evaluate: Eva
         if any(name not in sizes and space.parameters[name].count != 1 for name in order):
             plans["greedy"] = _collect(greedy(experiment, order, evaluate), cap)
     return {name: plan for name, plan in plans.items() if plan["designs"]}
+
+
+def own_baselines(driver: Driver, evaluate: Evaluate) -> dict[str, Any]:
+    """The problem's rules of thumb, evaluated. A design outside the space or its known limits is left out."""
+    experiment = driver.experiment
+    if not experiment.problem.baselines:
+        return {}
+    driver.begin("Rules of thumb")
+
+    def admitted(designs: Sequence[Design]) -> list[Trial]:
+        return evaluate([design for design in designs if experiment.space.holds(design) and experiment.admits(design)])
+
+    rules = experiment.problem.baselines(driver.scheduler.compute, experiment.seeds, admitted)
+    return {
+        name: {"designs": [t.design for t in trials], "capped": False}
+        for name, d in rules.items()
+        if (trials := admitted(d))
+    }
 
 
 def complete_order(ordering: Ordering, parameters: Sequence[str]) -> list[str]:

@@ -122,7 +122,10 @@ def study_section(study: Mapping[str, Any]) -> Section:
     rows += [[f"objective {name}", sense] for name, sense in study["objectives"].items()]
     for name, bounds in identity["limits"].items():
         rows.append([f"limit {name}", ", ".join(f"{side} {bound:g}" for side, bound in bounds.items())])
-    rows.append(["designs", "infinitely many" if size is None else f"{size:,}"])
+    estimated = (
+        f"about {study['estimated_size']:.0e}, from a sample" if study.get("estimated_size") else "infinitely many"
+    )
+    rows.append(["designs", estimated if size is None else f"{size:,}"])
     if study["admissible"] not in (None, size):
         rows.append(["designs within the known limits", f"{study['admissible']:,}"])
     rows.append(["strategy", study["strategy"]])

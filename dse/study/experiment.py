@@ -1,10 +1,11 @@
 """A study bound to its problem and checked against it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
+from random import Random
 from typing import Any
 
 from dse.errors import InputError, suggest
@@ -15,17 +16,20 @@ from dse.parameters import Design, find_parameter
 from dse.problem import Metric
 from dse.space import DesignKey, Space, design_key
 from dse.stages import Call
-from dse.study.definition import Study
+from dse.study.definition import Limit, Study
 from dse.study.metrics import MetricError, finite_numbers, missed_limit
 from dse.study.problems import find_problem
 
+_SAMPLE = 4000
 MAX_LISTED = 200_000  # a larger space is never walked just to count it
 
 
 class Experiment:
     def __init__(self, study: Study) -> None:
-        self.study = study
         self.problem = find_problem(study)
+        if defaults := {name: Limit(**bounds) for name, bounds in self.problem.limits.items()}:
+            study = study.model_copy(update={"limits": defaults | study.limits})
+        self.study = study
         self.space = Space({**self.problem.parameters, **({} if self.problem.merged else study.parameters)})
         self.seeds = study.search.seeds
         self._known = lru_cache(maxsize=MAX_LISTED)(self._compute_known)
@@ -44,7 +48,7 @@ class Experiment:
             if not self.admits(design):
                 why = missed_limit(study.limits, self.known(design)) if self.exists(design) else "no such design exists"
                 raise InputError(f"search.start.{index}: {why}")
-        self.starts += filter(self.admits, self.problem.starts if study.search.seeded else ())
+        self.starts += filter(self.admits, filter(self.space.holds, self.problem.starts if study.search.seeded else ()))
 
     def _check_heuristic(self) -> None:
         heuristic = self.study.heuristic
@@ -74,7 +78,14 @@ class Experiment:
         return search.derive_seeds("fresh", count * (self.noisy and self.problem.repeatable))
 
     def exists(self, design: Design) -> bool:
-        return not self._existing or design_key(design) in self._existing
+        listed = not self._existing or design_key(design) in self._existing
+        return listed and (not self.problem.valid or self.problem.valid(design))
+
+    @cached_property
+    def existing(self) -> Iterable[Design]:
+        """Only for a space that is `listable`."""
+        designs = self.problem.designs or self.space
+        return list(filter(self.problem.valid, designs)) if self.problem.valid else designs
 
     @property
     def listable(self) -> bool:
@@ -82,7 +93,7 @@ class Experiment:
 
     def listing(self) -> Iterator[Design]:
         """The designs that meet the known limits."""
-        return filter(self.admits, self.problem.designs or self.space)
+        return filter(self.admits, self.existing)
 
     def known(self, design: Design) -> dict[str, float]:
         """Raises `MetricError` if the problem's function fails."""
@@ -115,7 +126,7 @@ class Experiment:
     def known_names(self) -> list[str]:
         for step in range(1, 21):
             design = self.space.from_units([(step * 0.618 * i) % 1 for i in range(1, len(self.space.parameters) + 1)])
-            if listed := self.problem.designs:
+            if listed := self.problem.designs or (self.problem.valid and self._valid_sample):
                 design = listed[step % len(listed)]
             try:
                 return list(self.known(design))
@@ -132,7 +143,30 @@ class Experiment:
 
     @property
     def size(self) -> int | None:
+        """None if it is infinite, or only known from a sample."""
+        if self.problem.valid:
+            return len(list(self.existing)) if self.listable else None
         return len(self._existing) or (int(self.space.size) if self.space.finite else None)
+
+    @cached_property
+    def _valid_sample(self) -> list[Design]:
+        """Those that are valid among `_SAMPLE` designs drawn evenly, or among all of a small space."""
+        space, rng = self.space, Random(0)
+        if self.listable:
+            found = list(self.existing)
+        else:
+            drawn = (
+                space.at(rng.randrange(int(space.size))) if space.finite else space.sample(rng) for _ in range(_SAMPLE)
+            )
+            found = list(filter(self.exists, drawn))
+        if not (found := found or list(filter(self.exists, self.problem.starts))):
+            raise InputError("no combination of the parameters' values was found that is a valid design")
+        return found
+
+    @property
+    def _estimated_size(self) -> float | None:
+        sampled = self.problem.valid and self.space.finite and not self.listable
+        return float(f"{self.space.size * len(self._valid_sample) / _SAMPLE:.1g}") if sampled else None
 
     def identity(self) -> dict[str, Any]:
         """All that decides a trial's metrics and state. The strategy and the budget are not part of it."""
@@ -160,6 +194,7 @@ class Experiment:
             "seeds": self.seeds,
             "fresh_seeds": self.fresh_seeds,
             "space_size": self.size,
+            "estimated_size": self._estimated_size,
             "admissible": self.admissible,
         }
 

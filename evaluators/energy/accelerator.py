@@ -1,6 +1,7 @@
 """The energy of one frame on output-stationary systolic arrays."""
 
 import math
+from dataclasses import replace
 
 from pydantic import PositiveFloat, PositiveInt
 
@@ -27,6 +28,13 @@ def system_energy(graph: Graph, system: System, array: Array, technology: Techno
         sram=technology.sram_pj(dram + (weights * widest + activations * own_bits) / 8, array.buffer_kib / array.side),
         dram=technology.dram_pj(dram),
     )
+
+
+def replica_energy(graph: Graph, system: System, array: Array, technology: Technology) -> float:
+    """What TRUST's replica adds to its primary, in picojoules."""
+    alone = replace(system, scheme="unprotected", replica=None)
+    totals = [system_energy(graph, each, array, technology).total for each in (system, alone)]
+    return totals[0] - totals[1] if system.replica else 0
 
 
 def weight_bytes(graph: Graph, bits: int, clusters: int) -> list[float]:

@@ -1,18 +1,13 @@
 """The energy of an operation of any width and of a byte of traffic, from a table of a few."""
 
 import math
-import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 from pydantic import Field, PositiveFloat, model_validator
 
-from dse.errors import InputError
-from dse.schema import Table, parse
-from dse.tables import read_text
-
-_SHIPPED = {file.stem: file for file in Path(__file__).parent.glob("*.toml")}
+from dse.schema import Table, read_named
 
 
 @dataclass(frozen=True)
@@ -80,14 +75,7 @@ class Technology(Table):
 
 
 def find_technology(name: str, folder: Path) -> Technology:
-    """A shipped table, or the user's file."""
-    file = _SHIPPED.get(name, folder / name)
-    if not file.is_file():
-        raise InputError(f"technology: {name!r} is neither a file nor one of {', '.join(sorted(_SHIPPED))}")
-    try:
-        return parse(Technology, tomllib.loads(read_text(file)))
-    except (tomllib.TOMLDecodeError, InputError) as error:
-        raise InputError(f"{file.name}: {error}") from None
+    return read_named(Technology, "technology", name, Path(__file__).parent, folder)
 
 
 def _power_law(first: tuple[float, float], second: tuple[float, float], x: float) -> float:

@@ -76,3 +76,14 @@ def payload(network: Network, plan: Plan, cases: Floats, machine: Machine) -> by
     """What the harness reads."""
     order: Any = ">" if machine.big_endian else "<"
     return b"".join(part.astype(part.dtype.newbyteorder(order)).tobytes() for part in (*pack(network, plan), cases))
+
+
+def quantise(network: Network, storage: str) -> Network:
+    """The network with the weights that this storage format leaves it."""
+
+    def rounded(layer: Layer) -> Layer:
+        stored = store(layer, storage)
+        values = stored.values if stored.scale is None else stored.values * stored.scale[:, None]
+        return {**layer, "weight": values.reshape(layer["weight"].shape)}
+
+    return {**network, "layers": list(map(rounded, network["layers"]))}

@@ -5,10 +5,9 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from dse.errors import InputError, suggest
 from dse.evaluators.timing.plan import STORAGE_BYTES, Arithmetic, Outline, Plan, Tiling, make_plan
 from dse.native.toolchain import Compiler
-from dse.parameters import Design, Parameter, Value, parse_parameter
+from dse.parameters import Design, Parameter, Value, narrowed
 from dse.space import Space
 
 _WORTH_ITS_OWN_TILE = 0.1  # of the multiply-adds
@@ -16,13 +15,11 @@ _TILES = [1, 2, 4, 8]
 
 # What a study may ask for beyond the default lists.
 _ALLOWED: dict[str, Any] = {
-    "layout": ["columns", "rows", "panels"],
     "neurons": range(1, 33),
     "block": range(0, 1 << 16, 16),
     "unroll": [1, 2, 4, 8, 16],
     "prefetch": range(4097),
     "sums": [1, 2, 4, 8],
-    "storage": list(STORAGE_BYTES),
     "level": ["O0", "O1", "O2", "O3", "Os"],
 }
 
@@ -58,25 +55,9 @@ def parameters(outline: Outline, compilers: Mapping[str, Compiler], given: Mappi
         "compiler": {"choices": list(compilers)},
         "level": {"ordered": ["O0", "O1", "O2", "O3"], "when": only_gnu},
     }
-    allowed = {**_ALLOWED, "lanes": lanes, "fused": fused, "compiler": list(compilers)}
+    allowed = dict(_ALLOWED)
     allowed |= {f"neurons_{number}": _ALLOWED["neurons"] for number in range(1, len(outline.shapes) + 1)}
-    for name, spec in given.items():
-        if name not in allowed:
-            raise InputError(f"parameters.{name}: unknown parameter; {suggest(name, allowed)}")
-        parameter, values = parse_parameter(name, spec), allowed[name]
-        for value in map(parameter.at, range(parameter.count)) if parameter.count else [parameter.high]:
-            if type(value) is not type(values[0]) or value not in values:
-                span = isinstance(values, range) and f"{values[0]} to {values[-1]} in steps of {values.step}"
-                raise InputError(f"parameters.{name}: {value!r} is not among what this target offers: {span or values}")
-        specs[name] = {
-            "when": specs.get(name, {}).get("when", {}),
-            **(spec if isinstance(spec, Mapping) else {"choices": spec}),
-        }
-    for name, spec in specs.items():  # a condition keeps to the values that the study has left
-        left = {parent: parse_parameter(parent, specs[parent]).values for parent in ("layout", "compiler")}
-        if name not in given or "when" not in (given[name] if isinstance(given[name], Mapping) else {}):
-            spec["when"] = {p: [v for v in values if v in left[p]] for p, values in spec.get("when", {}).items()}
-    return {name: spec for name, spec in specs.items() if all(spec["when"].values())}
+    return narrowed(specs, given, allowed)
 
 
 def promising(specs: Mapping[str, Any]) -> list[Design]:

@@ -7,6 +7,7 @@ from dse.evaluators.closed_loop.map_files import find_centre_line, read_centre_l
 from dse.evaluators.closed_loop.scenario import COMPONENTS, Corridor
 from dse.evaluators.perception.architecture import Architecture
 from dse.parameters import Design
+from dse.problem import Metric
 from dse.schema import parse
 from dse.search_spaces.f1tenth_sizing.candidates import Candidates, OnnxFile
 from dse.search_spaces.f1tenth_sizing.settings import Drive, Settings
@@ -23,6 +24,16 @@ _DRIVE = Stage("dse.evaluators.closed_loop.driving:drive")
 _DRIVE_IDEAL = Stage("dse.evaluators.closed_loop.driving:drive_ideal")
 _DRIVE_BIASED = Stage("dse.evaluators.closed_loop.driving:drive_biased")
 _COMBINE = Stage("dse.evaluators.closed_loop.deviation:over_scenarios", reuse="never", in_driver=True)
+
+_METRICS = (
+    Metric("memory_kb", "kB", "measured", "the three networks' weights and biases, in units of 1,000 bytes."),
+    Metric("avg_deviation_m", "m", "simulated", "distance from the ideal car, averaged over time and starts."),
+    Metric("max_deviation_m", "m", "simulated", "each start's largest distance from the ideal car, averaged."),
+    Metric("worst_deviation_m", "m", "simulated", "the largest distance from the ideal car in any start."),
+    Metric("min_clearance_m", "m", "simulated", "the least gap between the car's body and a wall in any start."),
+    Metric("collisions", "starts", "simulated", "the number of starts from which the car touches a wall."),
+)
+_WORST_SCENARIO = Metric("worst_scenario_deviation_m", "m", "simulated", "avg_deviation_m in the worst scenario.")
 
 
 class Graph:
@@ -48,6 +59,18 @@ class Graph:
         candidates = ((c, self.candidates.of_size(size)) for c, sizes in self.sizes.items() for size in sizes)
         return [(component, network) for component, network in candidates if isinstance(network, OnnxFile)]
 
+    @property
+    def metrics(self) -> list[Metric]:
+        return [*_METRICS, *[_WORST_SCENARIO] * (len(self.scenarios) > 1)]
+
+    @property
+    def preflight(self) -> list[Call]:
+        return [*self.ideals, *(self.obtain(component, file, 0) for component, file in self.files)]
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        return {"a track": [track.args for track in self.tracks], "an ONNX file": [f.model for _, f in self.files]}
+
     def obtain(self, component: str, network: Architecture | OnnxFile, seed: int) -> Call:
         """Gives `network` and its held-out `mse`, by training or from the file."""
         settings = self.settings
@@ -63,15 +86,19 @@ class Graph:
 
     def drive(self, design: Design, seed: int) -> Call:
         timings = [self.candidates.timing(component, design) for component in COMPONENTS]
-        return self._in_every_scenario(_DRIVE, self.networks(design, seed), timings, seed)
+        return self.drive_with(self.networks(design, seed), timings, seed)
+
+    def drive_with(self, networks: Sequence[Call], timings: Any, seed: int) -> Call:
+        return self._in_every_scenario(_DRIVE, networks, timings, seed)
 
     def drive_biased(self, bias: Sequence[float]) -> Call:
         return self._in_every_scenario(_DRIVE_BIASED, list(bias))
 
     def onnx_files(self, design: Design, seed: int) -> dict[str, Call]:
-        return {
-            f"{c}.onnx": _AS_ONNX(network) for c, network in zip(COMPONENTS, self.networks(design, seed), strict=True)
-        }
+        return self.as_onnx(self.networks(design, seed))
+
+    def as_onnx(self, networks: Sequence[Call]) -> dict[str, Call]:
+        return {f"{c}.onnx": _AS_ONNX(network) for c, network in zip(COMPONENTS, networks, strict=True)}
 
     def _in_every_scenario(self, stage: Stage, *more: Any) -> Call:
         each = zip(self.scenarios, self.tracks, self.ideals, strict=True)

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from dse import InputError
 from dse.evaluators.closed_loop.deviation import safety_metrics
-from dse.evaluators.closed_loop.driving import drive, drive_biased, drive_ideal, scan_used
+from dse.evaluators.closed_loop.driving import drive, drive_biased, drive_ideal, scans_used
 from dse.evaluators.closed_loop.linearisation import linearise
 from dse.evaluators.closed_loop.scenario import (
     COMPONENTS,
@@ -74,7 +74,14 @@ def test_a_crash_never_improves_a_metric(seed, contact):
     ],
 )
 def test_which_scan_an_estimate_comes_from(timing, used):
-    assert scan_used(timing, 8).tolist() == used
+    assert scans_used(timing, 8)[0].tolist() == used
+
+
+def test_an_estimate_counts_from_its_arrival_within_a_step():
+    first, last, share = scans_used(Timing(delay_ms=12.5, period_ms=20), 6)
+    assert (first.tolist(), last.tolist()) == ([0, 0, 0, 0, 2, 2], [0, 0, 0, 2, 2, 4])
+    assert share.tolist() == [0, 0, 0, 0.75, 0, 0.75]
+    assert not scans_used(Timing(delay_ms=30), 1000)[2].any()
 
 
 def test_noise_delay_and_period_each_reach_the_loop(ideal):
@@ -87,6 +94,7 @@ def test_noise_delay_and_period_each_reach_the_loop(ideal):
 
     prompt = deviation()
     assert deviation() == prompt != deviation(seed=1)
+    assert len({prompt, *(deviation(delay_ms=delay) for delay in (2, 5, 10))}) == 4
     assert min(deviation(delay_ms=1500), deviation(period_ms=2500)) > 2 * prompt
 
 

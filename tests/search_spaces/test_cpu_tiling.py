@@ -62,7 +62,7 @@ def test_a_cross_compiler_and_a_runner():
     target = {"compilers": ["powerpc-linux-gnu-gcc"], "flags": ["-static"], "runner": ["qemu-ppc"]}
     cross = study({"compiler": target["compilers"], "fused": [True]}, target=target)
     assert dse.run(cross, workers=0).trials[0].metrics["time_us"] > 0
-    with pytest.raises(dse.InputError, match=r"lanes: 4 is not among what this target offers: \[1\]"):
+    with pytest.raises(dse.InputError, match=r"lanes: 4 is not among what is offered here: \[1\]"):
         dse.check(study({"compiler": target["compilers"], "lanes": [4]}, target=target))
 
 

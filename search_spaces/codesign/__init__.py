@@ -1,0 +1,1 @@
+"""Sizes, precisions, placements and redundancy, searched at once."""

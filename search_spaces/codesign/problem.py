@@ -1,0 +1,58 @@
+"""The entry point of the problem `codesign`."""
+
+from functools import partial
+
+from dse.evaluators.closed_loop.scenario import COMPONENTS
+from dse.parameters import Design, narrowed
+from dse.problem import Metric, Problem
+from dse.schema import parse
+from dse.search_spaces.codesign.axes import one_after_another, usual_design
+from dse.search_spaces.codesign.sections import sections
+from dse.search_spaces.codesign.system import Computer, Settings
+from dse.search_spaces.f1tenth_sizing.sensitivity import orderings
+from dse.search_spaces.gpu_partition.problem import DEADLINE_USE
+from dse.space import Space
+from dse.study.definition import Study
+
+METRICS = (
+    Metric("power_w", "W", "modelled", "energy in each second: the GPU with its idle power, the core and the replica."),
+    Metric("errors_per_frame", "", "simulated", "the detector's false plus missed objects, with faults, in one image."),
+    Metric("memory_kb", "kB", "modelled", "the CPU's kernels as measured, and the weights on the GPU as counted."),
+    DEADLINE_USE,
+    Metric("gpu_deadline_use", "", "modelled", "deadline_use on the GPU alone, which is known before anything runs."),
+)
+
+
+def open_system(study: Study) -> Computer:
+    return Computer(parse(Settings, study.settings, "settings"), study)
+
+
+def build(study: Study) -> Problem:
+    computer = open_system(study)
+    driving = computer.driving
+    specs = narrowed(computer.parameters(), {k: v for k, v in study.parameters.items() if k not in COMPONENTS})
+    space = Space(specs)
+
+    def known(design: Design) -> dict[str, float]:
+        return {"gpu_deadline_use": computer.deadline_use(design, computer.responses(design))}
+
+    responses = [Metric(f"{name}_response_ms", "ms", "modelled") for name in computer.splits.names]
+    return Problem(
+        computer.stages,
+        parameters=specs,
+        merged=True,
+        valid=computer.valid,
+        metrics=[*(metric for metric in driving.metrics if metric.name != "memory_kb"), *METRICS, *responses],
+        known=known,
+        limits={"gpu_deadline_use": {"max": 1}, "deadline_use": {"max": 1}},
+        starts=[usual_design(space)],
+        held_out=True,
+        preflight=driving.preflight,
+        sensitivity=partial(orderings, driving),
+        baselines=lambda _, __, evaluate: {
+            "one axis after another": one_after_another(space, study.objectives, evaluate)
+        },
+        report=partial(sections, computer),
+        files=computer.files,
+        identity=computer.identity,
+    )

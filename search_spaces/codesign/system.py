@@ -1,0 +1,184 @@
+"""The whole computer: estimators on a CPU core or the GPU, and a protected detector on the GPU."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any
+
+from pydantic import Field, PositiveFloat
+
+from dse.errors import InputError
+from dse.evaluators.closed_loop.scenario import COMPONENTS
+from dse.evaluators.energy.accelerator import replica_energy
+from dse.evaluators.gpu.response import Response, Tenant, queued
+from dse.evaluators.gpu.workload import of_detector
+from dse.evaluators.perception.architecture import Architecture
+from dse.evaluators.redundancy.system import System
+from dse.evaluators.timing.measurement import Sampling
+from dse.evaluators.timing.plan import STORAGE_BYTES, Outline
+from dse.parameters import Design
+from dse.schema import Table, parse
+from dse.search_spaces.cpu_tiling.kernels import Kernel, Toolchain
+from dse.search_spaces.cpu_tiling.settings import Target
+from dse.search_spaces.gpu_partition import settings as gpu
+from dse.search_spaces.gpu_partition.platform import Platform, tenant_of
+from dse.search_spaces.gpu_partition.splits import CPU
+from dse.search_spaces.trust_precision import settings as trust
+from dse.search_spaces.trust_precision.bench import Bench
+from dse.search_spaces.trust_precision.choices import system_of
+from dse.stages import Call, Stage
+from dse.study.definition import Study
+
+DETECTOR = "detector"
+TILING = ("lanes", "neurons", "level")
+_SIZES = dict.fromkeys(COMPONENTS, ("a", "b", "c", "e"))
+_QUANTISE = Stage("dse.evaluators.timing.storage:quantise")
+
+
+class Cpu(Table):
+    target: Target = Target()
+    sampling: Sampling = Sampling(runs=200, max_s=0.2)
+    slowdown: PositiveFloat = 1.0  # how much longer the vehicle's core takes than the one that is timed
+    busy_w: PositiveFloat = 1.5
+
+
+class Settings(gpu.Settings):
+    detector: gpu.Periodic = gpu.Periodic()
+    detection: dict[str, Any] = Field(default_factory=dict)
+    cpu: Cpu = Cpu()
+
+
+class Computer(Platform):
+    def __init__(self, settings: Settings, study: Study) -> None:
+        if any(tenant.name == DETECTOR for tenant in settings.tenants):
+            raise InputError(f"settings.tenants: the name {DETECTOR} is taken")
+        super().__init__(settings, study, _SIZES, first=[DETECTOR])
+        if self.driving.files:
+            raise InputError("settings.driving.sizes: codesign takes architectures to train, not ONNX files")
+        detection = {"technology": settings.technology, **settings.detection}
+        self.bench = Bench(parse(trust.Settings, detection, "settings.detection"), study)
+        self.cpu, self.toolchain = settings.cpu, Toolchain(settings.cpu.target, study.folder)
+        self._detector, self._first_seed = (
+            tenant_of(DETECTOR, of_detector(self.bench.graph), settings.detector),
+            study.search.seeds[0],
+        )
+        self._as_run, self._replica_w = cache(self._tenant_as_run), cache(self._count_replica_w)
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        return {**super().identity, **self.bench.identity, **self.toolchain.identity}
+
+    def parameters(self) -> dict[str, dict[str, Any]]:
+        specs = super().parameters()
+        for component in COMPONENTS:
+            tilings = [self.toolchain.host.lanes, (1, 2, 4, 8), ("O0", "O1", "O2")]
+            specs[f"{component}_precision"] = {"ordered": sorted(STORAGE_BYTES, key=STORAGE_BYTES.__getitem__)}
+            for name, values in zip(TILING, tilings, strict=True):
+                specs[f"{component}_{name}"] = {"ordered": list(values), "when": {f"{component}_place": [CPU]}}
+        specs["scheme"] = {"choices": ["trust", "unprotected", "lockstep", "triple"]}
+        specs["replica"] = {"ordered": ["fp8", "int8", "fp11", "fp13", "bf16"], "when": {"scheme": ["trust"]}}
+        return specs
+
+    def tenant(self, name: str, design: Design) -> Tenant:
+        if name == DETECTOR:
+            return self._as_run(name, design["scheme"], "")
+        return (
+            self.others[name] if name in self.others else self._as_run(name, design[name], design[f"{name}_precision"])
+        )
+
+    def _tenant_as_run(self, name: str, choice: Any, precision: Any) -> Tenant:
+        """The GPU runs the primary and its identical copies. TRUST's replica is an accelerator of its own."""
+        if name == DETECTOR:
+            system, workload = self.redundancy({"scheme": choice}), self._detector.workload
+            copies = 1 if system.replica else len(system.accelerators)
+            return replace(self._detector, workload=replace(workload, batch=workload.batch * copies))
+        tenant = self.estimator(name, choice)
+        return replace(tenant, workload=replace(tenant.workload, weight_bytes=STORAGE_BYTES[precision]))
+
+    def every_tenant(self) -> list[Tenant]:
+        schemes = [self.tenant(DETECTOR, {"scheme": scheme}) for scheme in ("triple", "lockstep", "trust")]
+        return [*schemes, *super().every_tenant()]
+
+    def redundancy(self, design: Mapping[str, Any]) -> System:
+        return system_of({**design, "primary": "fp16" if self._detector.workload.half else "fp32"})
+
+    def power_w(self, design: Design) -> float:
+        """Without the CPU."""
+        return super().power_w(design) + self._replica_w(self.redundancy(design))
+
+    def _count_replica_w(self, system: System) -> float:
+        frame_pj = replica_energy(self.bench.graph, system, self.bench.settings.array, self.bench.technology)
+        return frame_pj * self._detector.workload.batch / 1e9 / self._detector.period_ms
+
+    def kernels(self, design: Design, seed: int | None = None) -> dict[str, Kernel]:
+        """Of the estimators on the CPU. Time does not depend on the weights, so one seed's serve for all."""
+        kernels, driving = {}, self.driving
+        for component in (c for c in COMPONENTS if design[f"{c}_place"] == CPU):
+            architecture = driving.candidates.of_size(design[component])
+            assert isinstance(architecture, Architecture)
+            network = driving.train(component, str(design[component]), self._first_seed if seed is None else seed)[
+                "network"
+            ]
+            choices = {name: design[f"{component}_{name}"] for name in TILING}
+            choices |= {
+                "layout": "panels",
+                "unroll": 2,
+                "fused": self.toolchain.host.fma,
+                "storage": design[f"{component}_precision"],
+            }
+            outline = Outline.of_estimator(architecture, driving.settings.lidar.beams)
+            kernels[component] = Kernel(self.toolchain, network, outline, choices)
+        return kernels
+
+    def schedule(self, design: Design, seed: int) -> Call:
+        """Gives `responses` of the CPU's tenants, their `memory_kb`, and the estimators' `timings`."""
+        measured = {
+            name: (kernel.verified()["memory_kb"], kernel.timed(self.cpu.sampling, seed))
+            for name, kernel in self.kernels(design).items()
+        }
+        return Stage(partial(self._schedule, design), "never", in_driver=True, label="schedule", version=repr(design))(
+            measured
+        )
+
+    def _schedule(self, design: Design, measured: Mapping[str, Sequence[Any]]) -> dict[str, Any]:
+        """The 99th percentile of cold calls sets the delay, and the warm time the energy."""
+        periods = [self.tenant(name, design).period_ms for name in measured]
+        cold, warm = (
+            [times[key] * self.cpu.slowdown / 1000 for _, times in measured.values()]
+            for key in ("cold_p99_us", "time_us")
+        )
+        waits, load = queued(cold, periods)
+        on_cpu = {
+            name: Response(service, wait, 0, load, "the core", self.cpu.slowdown == 1, self.cpu.busy_w * busy / period)
+            for name, service, wait, busy, period in zip(measured, cold, waits, warm, periods, strict=True)
+        }
+        responses = {**self.responses(design), **on_cpu}
+        stored = sum(self.tenant(name, design).workload.stored_bytes for name in self.responses(design))
+        metrics = {
+            "deadline_use": self.deadline_use(design, responses),
+            "power_w": round(self.power_w(design) + sum(response.power_w for response in on_cpu.values()), 4),
+            "memory_kb": round(stored / 1000 + sum(memory for memory, _ in measured.values()), 3),
+            **{f"{name}_response_ms": response.total_ms for name, response in responses.items()},
+            "evidence": {"responses": {name: vars(response) for name, response in responses.items()}},
+        }
+        return {"metrics": metrics, "timings": self.timings({name: r.total_ms for name, r in responses.items()})}
+
+    def networks(self, design: Design, seed: int) -> list[Call]:
+        trained = zip(COMPONENTS, self.driving.networks(design, seed), strict=True)
+        return [_QUANTISE(network, design[f"{component}_precision"]) for component, network in trained]
+
+    def stages(self, design: Design, seed: int) -> list[Call]:
+        schedule = self.schedule(design, seed)
+        drive = self.driving.drive_with(self.networks(design, seed), schedule["timings"], seed)
+        return [schedule["metrics"], drive, _detection_errors(self.bench.judge(self.redundancy(design), seed))]
+
+    def files(self, design: Design, seed: int) -> dict[str, Any]:
+        files: dict[str, Any] = {**self.deployment(design), **self.driving.as_onnx(self.networks(design, seed))}
+        for component, kernel in self.kernels(design, seed).items():
+            files |= kernel.files(component)
+        return files
+
+
+@partial(Stage, reuse="never", in_driver=True, label="detection errors")
+def _detection_errors(metrics: Mapping[str, Any]) -> dict[str, float]:
+    return {"errors_per_frame": metrics["errors_per_frame"]}

@@ -1,0 +1,1 @@
+"""How should one GPU be split between the estimators and other work?"""

@@ -1,0 +1,118 @@
+"""The GPU, its tenants and the closed loop, and what a design makes of them."""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any
+
+from dse.errors import InputError
+from dse.evaluators.closed_loop.scenario import COMPONENTS
+from dse.evaluators.detection.darknet import read_cfg
+from dse.evaluators.energy.technology import find_technology
+from dse.evaluators.gpu.deployment import deployment_files
+from dse.evaluators.gpu.device import find_device
+from dse.evaluators.gpu.profile import read_profile
+from dse.evaluators.gpu.response import Gpu, Partition, Response, Tenant
+from dse.evaluators.gpu.workload import Workload, of_detector, of_estimator, of_onnx
+from dse.evaluators.timing.plan import Outline
+from dse.parameters import Design
+from dse.search_spaces.f1tenth_sizing.candidates import OnnxFile
+from dse.search_spaces.f1tenth_sizing.graph import Graph
+from dse.search_spaces.gpu_partition.settings import Periodic, Settings
+from dse.search_spaces.gpu_partition.splits import Groups, Splits
+from dse.space import DesignKey, design_key
+from dse.study.definition import Study
+
+_DELAY_GRID_MS = 0.25  # delays are rounded up to this, so that designs which differ by less share one simulation
+
+
+class Platform:
+    def __init__(self, settings: Settings, study: Study, sizes: Mapping[str, Any], first: Sequence[str] = ()) -> None:
+        """`sizes` has the defaults of the estimators' parameters. `first` names tenants that a subclass adds."""
+        own = {name: study.parameters.get(name, sizes[name]) for name in COMPONENTS}
+        try:
+            self.driving = Graph(study.model_copy(update={"settings": settings.driving, "parameters": own}))
+        except InputError as error:
+            raise InputError(str(error).replace("settings", "settings.driving", 1)) from None
+        self.settings, self.nominal = settings, find_device(settings.device, study.folder)
+        self.technology = find_technology(settings.technology, study.folder)
+        self.profile = read_profile(study.folder / settings.profile, self.nominal) if settings.profile else None
+        self.gpu = Gpu(self.nominal, self.technology, self.profile)
+        self.others = {t.name: tenant_of(t.name, _workload(study.folder / t.network), t) for t in settings.tenants}
+        self.splits = Splits(self.nominal, [*first, *self.others, *COMPONENTS], COMPONENTS * bool(first))
+        self.estimator = cache(self._estimator)
+        self._responses = lru_cache(maxsize=4096)(self._respond)
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        hardware = [self.nominal, self.profile, self.technology]
+        return {**self.driving.identity, "the device or its profile": hardware, "a tenant": self.others}
+
+    def parameters(self) -> dict[str, dict[str, Any]]:
+        return {**{name: {"ordered": sizes} for name, sizes in self.driving.sizes.items()}, **self.splits.parameters()}
+
+    def tenant(self, name: str, design: Design) -> Tenant:
+        return self.others[name] if name in self.others else self.estimator(name, design[name])
+
+    def _estimator(self, component: str, size: Any) -> Tenant:
+        network, settings = self.driving.candidates.of_size(size), self.driving.settings
+        if isinstance(network, OnnxFile):
+            workload = of_onnx(network.model, network.name)
+        else:
+            workload = of_estimator(Outline.of_estimator(network, settings.lidar.beams))
+        return Tenant(
+            component, workload, getattr(settings.timing, component).period_ms, self.settings.estimator_deadline_ms
+        )
+
+    def every_tenant(self) -> list[Tenant]:
+        """All that a design could hold."""
+        sizes = self.driving.sizes.items()
+        return [*self.others.values(), *(self.estimator(name, size) for name, own in sizes for size in own)]
+
+    def partitions(self, design: Design, groups: Groups | None = None) -> list[Partition]:
+        groups = groups or self.splits.groups(design) or []
+        return [Partition(share, tuple(self.tenant(name, design) for name in names)) for share, names in groups]
+
+    def valid(self, design: Design) -> bool:
+        groups = self.splits.groups(design)
+        return groups is not None and self.gpu.holds(self.partitions(design, groups))
+
+    def responses(self, design: Design) -> dict[str, Response]:
+        """Of the tenants on the GPU."""
+        return self._responses(design_key(design))
+
+    def _respond(self, key: DesignKey) -> dict[str, Response]:
+        return self.gpu.respond(self.partitions(dict(key)))
+
+    def power_w(self, design: Design) -> float:
+        return self.gpu.device.idle_w + sum(response.power_w for response in self.responses(design).values())
+
+    def deadline_use(self, design: Design, responses: Mapping[str, Response]) -> float:
+        """Above 1 if a deadline can be missed, or work arrives faster than it is done."""
+        uses = (max(r.total_ms / self.tenant(name, design).deadline_ms, r.load) for name, r in responses.items())
+        return round(max(uses, default=0), 6)
+
+    def timings(self, delays_ms: Mapping[str, float]) -> list[dict[str, float]]:
+        """A delay in the settings, such as the sensor's own, comes on top."""
+        given = [getattr(self.driving.settings.timing, component) for component in COMPONENTS]
+        grid = [math.ceil(delays_ms[component] / _DELAY_GRID_MS) * _DELAY_GRID_MS for component in COMPONENTS]
+        return [
+            {"delay_ms": t.delay_ms + delay, "period_ms": t.period_ms} for t, delay in zip(given, grid, strict=True)
+        ]
+
+    def deployment(self, design: Design) -> dict[str, bytes]:
+        return deployment_files(self.nominal, self.partitions(design))
+
+
+def tenant_of(name: str, workload: Workload, periodic: Periodic) -> Tenant:
+    run = workload.as_run(periodic.batch, periodic.precision == "fp16")
+    return Tenant(name, run, periodic.period_ms, periodic.deadline_ms or periodic.period_ms)
+
+
+def _workload(file: Path) -> Workload:
+    if file.suffix.lower() == ".cfg":
+        return of_detector(read_cfg(file))
+    from dse.evaluators.perception.onnx_files import read_onnx
+
+    return of_onnx(read_onnx(file)[0], file.name)

@@ -1,0 +1,66 @@
+"""The entry point of the problem `gpu_partition`."""
+
+from functools import partial
+
+from dse.evaluators.closed_loop.scenario import COMPONENTS
+from dse.parameters import Design, narrowed
+from dse.problem import Metric, Problem
+from dse.schema import parse
+from dse.search_spaces.gpu_partition.platform import Platform
+from dse.search_spaces.gpu_partition.rules import all_rules, delay_ordering, fixed_rules
+from dse.search_spaces.gpu_partition.sections import sections
+from dse.search_spaces.gpu_partition.settings import Settings
+from dse.space import Space
+from dse.stages import Call
+from dse.study.definition import Study
+
+DEADLINE_USE = Metric(
+    "deadline_use", "", "modelled", "the largest response over its deadline, or load of a core or partition."
+)
+
+
+def open_platform(study: Study) -> Platform:
+    return Platform(parse(Settings, study.settings, "settings"), study, dict.fromkeys(COMPONENTS, ("c",)))
+
+
+def build(study: Study) -> Problem:
+    platform = open_platform(study)
+    driving = platform.driving
+    specs = narrowed(platform.parameters(), {k: v for k, v in study.parameters.items() if k not in COMPONENTS})
+    space = Space(specs)
+
+    def known(design: Design) -> dict[str, float]:
+        responses = platform.responses(design)
+        return {
+            **driving.candidates.known(design),
+            "power_w": round(platform.power_w(design), 3),
+            "deadline_use": platform.deadline_use(design, responses),
+            **{f"{name}_response_ms": round(responses[name].total_ms, 3) for name in platform.splits.names},
+        }
+
+    def stages(design: Design, seed: int) -> Call:
+        timings = platform.timings({name: r.total_ms for name, r in platform.responses(design).items()})
+        return driving.drive_with(driving.networks(design, seed), timings, seed)
+
+    response = "at worst, from its input to its answer: queueing, other guests' time slices, and the inference."
+    return Problem(
+        stages,
+        parameters=specs,
+        merged=True,
+        valid=platform.valid,
+        metrics=[
+            *driving.metrics,
+            Metric("power_w", "W", "modelled", "the GPU's energy in each second, idle power included."),
+            DEADLINE_USE,
+            *(Metric(f"{name}_response_ms", "ms", "modelled", response) for name in platform.splits.names),
+        ],
+        known=known,
+        limits={"deadline_use": {"max": 1}},
+        starts=list(fixed_rules(platform, space).values()),
+        preflight=driving.preflight,
+        sensitivity=partial(delay_ordering, platform, space),
+        baselines=lambda compute, seeds, _: {n: [d] for n, d in all_rules(platform, space, compute, seeds).items()},
+        report=partial(sections, platform, space),
+        files=lambda design, seed: {**platform.deployment(design), **driving.onnx_files(design, seed)},
+        identity=platform.identity,
+    )

@@ -1,0 +1,66 @@
+"""`dse profile-gpu`: measure a study's tenants on this machine's GPU, or write a script that does so elsewhere."""
+
+import json
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from dse.errors import InputError, RunError
+
+_MOST_SIZES = 8
+
+
+def profile_gpu(
+    study: Any = "gpu_partition", out: str | Path | None = None, *, script: bool = False, seconds: float = 2.0
+) -> Path:
+    """Write the profile to `out`. With `script`, write a Python file that needs only torch, cuda-bindings and
+    nvidia-ml-py, and writes the profile when it is run on a GPU's host."""
+    from dse.evaluators.gpu import profiler
+
+    job, file = _job(study, seconds), Path(out or ("profile_gpu.py" if script else "profile.json"))
+    if not file.absolute().parent.is_dir():
+        raise InputError(f"{file.parent} is not a folder")
+    if script:
+        source = Path(profiler.__file__).read_text(encoding="utf-8")
+        text = f'{source}\n\nif __name__ == "__main__":\n    main({json.dumps(job)!r})\n'
+    else:
+        try:
+            text = json.dumps(profiler.profile(job, lambda step: print(step, file=sys.stderr)))
+        except profiler.NoGpu as error:
+            raise RunError(f"{error}. --script writes a file to run on a machine that has one") from None
+    file.write_text(text, encoding="utf-8")
+    return file
+
+
+def _job(given: Any, seconds: float) -> dict[str, Any]:
+    from dse.search_spaces.codesign.problem import open_system
+    from dse.search_spaces.gpu_partition.problem import open_platform
+    from dse.study.loading import load_study
+
+    study = load_study(given, {"settings.profile": None})
+    if study.problem not in ("gpu_partition", "codesign") or not 0 < seconds <= 600:
+        raise InputError("profiling needs a study of gpu_partition or codesign, and up to 600 seconds for each figure")
+    platform = open_system(study) if study.problem == "codesign" else open_platform(study)
+    if not platform.nominal.sm:
+        raise InputError(f"the device {platform.settings.device} has no [sm] table, so it has no partitions to measure")
+    tenants, counts = platform.every_tenant(), [share.sms for share in platform.nominal.shares("sm")]
+    places = {round(i * (len(counts) - 1) / (_MOST_SIZES - 1)) for i in range(_MOST_SIZES)}
+    return {
+        "workloads": {tenant.workload.key: {**asdict(tenant.workload), "name": tenant.name} for tenant in tenants},
+        "others": list({tenant.name: (tenant.workload.key, tenant.period_ms) for tenant in tenants}.values()),
+        "sms": [counts[place] for place in sorted(places)],
+        "seconds": seconds,
+    }
+
+
+def command(
+    study: Annotated[str, Argument(metavar="STUDY", help="Whose tenants to measure.")] = "gpu_partition",
+    out: Annotated[Path | None, Option(help="Default: profile.json, or profile_gpu.py with --script.")] = None,
+    script: Annotated[bool, Option("--script", help="Write a script for a bare GPU host instead.")] = False,
+    seconds: Annotated[float, Option(help="For each figure.")] = 2.0,
+) -> None:
+    """Measure a study's networks on SM partitions of this machine's GPU."""
+    print(profile_gpu(study, out, script=script, seconds=seconds))

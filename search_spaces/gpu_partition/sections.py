@@ -1,0 +1,137 @@
+"""The problem's own parts of the report: where the time goes, the rules of thumb, and the model's standing."""
+
+import statistics
+from collections.abc import Mapping
+
+from dse.analysis.intervals import estimate, paired_difference
+from dse.evaluators.closed_loop.scenario import COMPONENTS
+from dse.evaluators.gpu.profile import held_out_errors
+from dse.evaluators.gpu.response import Response
+from dse.parameters import Design
+from dse.problem import Compute
+from dse.reporting.figures import BLUE, GREY, ORANGE, literal
+from dse.reporting.section import Grid, Section
+from dse.result import Result
+from dse.search_spaces.gpu_partition.platform import Platform
+from dse.search_spaces.gpu_partition.rules import all_rules
+from dse.space import Space, design_key
+from dse.trial import Trial
+
+_METRIC = "avg_deviation_m"
+
+
+def sections(platform: Platform, space: Space, result: Result, compute: Compute) -> list[Section]:
+    driven = sorted((trial for trial in result.searched if _METRIC in trial.metrics), key=lambda t: t.metrics[_METRIC])
+    rules = _rules(platform, all_rules(platform, space, compute, result.notes["study"]["seeds"]), result)
+    if not driven:
+        return [rules, model_section(platform)]
+    best = driven[0]
+    worst = [trial for trial in driven if all(trial.design[c] == best.design[c] for c in COMPONENTS)][-1]
+    delays = [max(platform.responses(trial.design)[c].total_ms for c in COMPONENTS) for trial in (best, worst)]
+    gap = paired_difference(worst.samples(_METRIC), best.samples(_METRIC))
+    text = [
+        f"With the same networks, trial {best.number} deviates least and trial {worst.number} most: by {gap} m more, "
+        f"simulated. Their latest estimates arrive after {delays[0]:.3g} and {delays[1]:.3g} ms. An inference cannot "
+        "be interrupted, so a tenant waits for all that share its partition.",
+        *_launch_bound(platform.responses(best.design)),
+    ]
+    shown = {f"Trial {trial.number}": trial.design for trial in (best, worst)}
+    tables = [layout_grid(platform, design, platform.responses(design), name) for name, design in shown.items()]
+    figures = [_timeline(platform, shown), _delay_figure(platform, driven)]
+    return [Section("Where the time goes", text, tables, figures), rules, model_section(platform)]
+
+
+def _launch_bound(responses: Mapping[str, Response]) -> list[str]:
+    names = ", ".join(name for name, response in responses.items() if response.bound == "launch")
+    return [f"Bound by the cost of launching kernels, so that more SMs hardly speed them up: {names}."] * bool(names)
+
+
+def layout_grid(platform: Platform, design: Design, responses: Mapping[str, Response], caption: str = "") -> Grid:
+    places = {
+        t.name: f"{number}: {p.share}" for number, p in enumerate(platform.partitions(design), 1) for t in p.tenants
+    }
+    rows = [
+        [
+            name,
+            places.get(name, "CPU"),
+            *(
+                f"{ms:.3g}"
+                for ms in (r.service_ms, r.queue_ms + r.slices_ms, platform.tenant(name, design).deadline_ms)
+            ),
+            f"{r.load:.0%}",
+            r.bound,
+            "measured" if r.measured else "modelled",
+        ]
+        for name, r in responses.items()
+    ]
+    columns = ["tenant", "partition", "inference (ms)", "longest wait (ms)", "deadline (ms)", "load", "bound by"]
+    return Grid([*columns, "inference time is"], rows, caption)
+
+
+def _timeline(platform: Platform, designs: Mapping[str, Design]) -> dict[str, object]:
+    bars = [(f"{name}, {tenant}", r) for name, d in designs.items() for tenant, r in platform.responses(d).items()]
+    parts = {
+        "queueing": ("queue_ms", ORANGE),
+        "other guests' slices": ("slices_ms", GREY),
+        "inference": ("service_ms", BLUE),
+    }
+    data = [
+        {
+            "type": "bar",
+            "orientation": "h",
+            "name": name,
+            "y": [literal(label) for label, _ in bars],
+            "x": times,
+            "marker": {"color": colour},
+        }
+        for name, (field, colour) in parts.items()
+        if any(times := [getattr(response, field) for _, response in bars])
+    ]
+    axes = {"xaxis": {"title": {"text": "worst response (ms, modelled)"}}, "yaxis": {"autorange": "reversed"}}
+    return {"data": data, "layout": {"barmode": "stack", "height": 120 + 26 * len(bars), **axes}}
+
+
+def _delay_figure(platform: Platform, driven: list[Trial]) -> dict[str, object]:
+    delays = [statistics.fmean(platform.responses(trial.design)[c].total_ms for c in COMPONENTS) for trial in driven]
+    points = {
+        "x": delays,
+        "y": [trial.metrics[_METRIC] for trial in driven],
+        "hovertext": [f"trial {t.number}" for t in driven],
+    }
+    titles = {"xaxis": "mean delay of the three estimates (ms, modelled)", "yaxis": f"{_METRIC} (m, simulated)"}
+    layout = {"height": 360, "showlegend": False, **{axis: {"title": {"text": text}} for axis, text in titles.items()}}
+    return {"data": [{**points, "mode": "markers", "marker": {"color": BLUE}}], "layout": layout}
+
+
+def _rules(platform: Platform, rules: Mapping[str, Design], result: Result) -> Section:
+    trials, rows = {design_key(trial.design): trial for trial in (*result.extra_trials, *result.searched)}, []
+    for name, design in rules.items():
+        split = " | ".join(f"{' + '.join(t.name for t in p.tenants)}: {p.share}" for p in platform.partitions(design))
+        use, trial = platform.deadline_use(design, platform.responses(design)), trials.get(design_key(design))
+        outcome = "misses a deadline" if use > 1 else "outside the study's limits or parameters"
+        if trial and _METRIC in trial.metrics:
+            outcome = str(estimate(trial.samples(_METRIC)))
+        rows.append([name, split, f"{use:.2f}", outcome])
+    columns = ["rule", "split", "deadline_use (modelled)", f"{_METRIC} (m, simulated)"]
+    return Section("Rules of thumb", ["Each is the legal split nearest to its rule."], [Grid(columns, rows)])
+
+
+def model_section(platform: Platform) -> Section:
+    device, profile = platform.gpu.device, platform.profile
+    text = [
+        f"Device {platform.settings.device}: {device.sms} SMs. A layer takes {device.launch_us:.3g} µs to launch, "
+        f"and then the longer of its waves of blocks, at {device.fp16_efficiency:.0%} of the FP16 peak or "
+        f"{device.fp32_efficiency:.0%} of the FP32 peak, and its traffic, at {device.bandwidth_efficiency:.0%} of the "
+        "bandwidth."
+    ]
+    if not profile:
+        return Section("The GPU model", [*text, "These constants are assumed. dse profile-gpu measures a real GPU."])
+    text.append(
+        "These constants are fitted to a profile: " + ", ".join(f"{k} {v}" for k, v in profile.provenance.items()) + "."
+    )
+    if errors := held_out_errors(platform.nominal, profile):
+        text.append(
+            f"On {len(errors)} measurements whose network and partition the fit had not seen, the model's median error "
+            f"is {statistics.median(errors):.1%} and its largest {max(errors):.1%}."
+        )
+    return Section("The GPU model", text)
