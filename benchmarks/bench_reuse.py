@@ -1,0 +1,50 @@
+"""The codesign study with stage reuse, against evaluating a sample of its designs from scratch.
+
+Both are the seconds that workers spend in stages, for one design and all its seeds. From scratch, each design has an
+empty cache, though a worker keeps its compiled code.
+"""
+
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+import dse
+from benchmarks.harness import emit, remark
+from dse.driver import open_driver
+from dse.execution.cache import FolderCache
+from dse.study.experiment import Experiment
+
+SAMPLE = 4
+
+
+def with_reuse(folder):
+    """Up to the end of the search, sensitivity included."""
+    phases, began = {}, time.perf_counter()
+
+    def watch(progress):
+        phases[progress.phase] = sum(tally.seconds for tally in progress.stages.values()), time.perf_counter() - began
+
+    result = dse.run("codesign", folder / "result", cache=folder / "cache", workers=2, progress=watch)
+    remark(
+        f"cold: the search took {phases['Designs'][1]:.0f} s, and the run {time.perf_counter() - began:.0f} s"
+    )
+    return result.searched, sum(phases.get(name, [0])[0] for name in ("Preparing", "Sensitivity", "Designs"))
+
+
+def from_scratch(designs, folder):
+    experiment, seconds = Experiment(dse.load_study("codesign")), []
+    with open_driver(experiment, 2, FolderCache(folder), None) as driver:
+        for number, design in enumerate(designs):
+            driver.scheduler.caches["always"] = FolderCache(folder / str(number))
+            driver.begin("From scratch")
+            driver.evaluate({number: design}, experiment.seeds, lambda *_: None)
+            seconds.append(sum(tally.seconds for tally in driver.scheduler.tallies.values()))
+    return statistics.fmean(seconds[1:])  # the first pays for imports
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as name:
+        trials, seconds = with_reuse(Path(name))
+        designs = [trial.design for trial in trials[:: len(trials) // (SAMPLE + 1)][: SAMPLE + 1]]
+        emit("codesign", "no-reuse", seconds / len(trials), from_scratch(designs, Path(name, "scratch")), "s")
