@@ -26,9 +26,7 @@ def with_reuse(folder):
         phases[progress.phase] = sum(tally.seconds for tally in progress.stages.values()), time.perf_counter() - began
 
     result = dse.run("codesign", folder / "result", cache=folder / "cache", workers=2, progress=watch)
-    remark(
-        f"cold: the search took {phases['Designs'][1]:.0f} s, and the run {time.perf_counter() - began:.0f} s"
-    )
+    remark(f"cold: the search took {phases['Designs'][1]:.0f} s, and the run {time.perf_counter() - began:.0f} s")
     return result.searched, sum(phases.get(name, [0])[0] for name in ("Preparing", "Sensitivity", "Designs"))
 
 

@@ -8,10 +8,9 @@ if TYPE_CHECKING:
     from dse.api import check as check
     from dse.api import compare as compare
     from dse.api import emit as emit
-    from dse.api import export as export
-    from dse.api import report as report
     from dse.api import run as run
     from dse.api import sensitivity as sensitivity
+    from dse.api import verify as verify
     from dse.errors import InputError as InputError
     from dse.errors import RunError as RunError
     from dse.problem import Metric as Metric
@@ -20,6 +19,10 @@ if TYPE_CHECKING:
     from dse.reporting.terminal import show as show
     from dse.result import Result as Result
     from dse.result import load as load
+    from dse.review.difference import diff as diff
+    from dse.review.outputs import export as export
+    from dse.review.outputs import report as report
+    from dse.review.picking import pick as pick
     from dse.stages import Stage as Stage
     from dse.study.definition import Study as Study
     from dse.study.examples import examples as examples
@@ -31,12 +34,15 @@ if TYPE_CHECKING:
 # Imported on first use, so that `dse --help` and the workers load only what they need.
 _EXPORTS = {
     "analysis.ordering": ["Ordering"],
-    "api": ["check", "compare", "emit", "export", "report", "run", "sensitivity"],
+    "api": ["check", "compare", "emit", "run", "sensitivity", "verify"],
     "errors": ["InputError", "RunError"],
     "problem": ["Metric", "Problem"],
     "reporting.section": ["Section"],
     "reporting.terminal": ["show"],
     "result": ["Result", "load"],
+    "review.difference": ["diff"],
+    "review.outputs": ["export", "report"],
+    "review.picking": ["pick"],
     "stages": ["Stage"],
     "study.definition": ["Study"],
     "study.examples": ["examples", "init"],

@@ -1,10 +1,11 @@
-"""The Python form of each command."""
+"""The Python form of each command that needs a study's code."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, chdir, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, TypeAlias
 
 from dse.analysis.comparison import Comparison, compare_stored
@@ -15,9 +16,11 @@ from dse.execution.cache import FolderCache
 from dse.heuristics.planning import find_orderings
 from dse.pool import Pool
 from dse.progress import Watcher
-from dse.reporting.exports import render_export
+from dse.provenance import repeating_command
 from dse.result import Result, load
 from dse.resume import require_same_study
+from dse.review.outputs import report
+from dse.review.verification import Verification, verify_result
 from dse.running import compare_study, run_study
 from dse.search.registry import STRATEGIES, choose_strategy
 from dse.search.stopping import StopRules
@@ -53,7 +56,7 @@ def run(
     here = Path.cwd()
     with _driver(study, overrides, workers, cache, progress) as driver:
         folder = here / (out or driver.experiment.study.default_out)
-        run_study(driver, folder, retry_failed)
+        run_study(driver, folder, retry_failed, repeating_command(study, overrides))
     result = replace(load(folder), study=driver.experiment.study)
     report(result)
     return result
@@ -152,22 +155,25 @@ def emit(
     return [folder / name for name in files]
 
 
-def export(result: ResultLike, format: str = "json", out: str | Path | None = None) -> str:
-    """The trials as JSON or CSV text, also written to `out` if that is given."""
-    text = render_export(load(result), format)
-    if out is not None:
-        Path(out).write_text(text, encoding="utf-8", newline="")
-    return text
-
-
-def report(result: ResultLike, out: str | Path | None = None) -> Path:
-    """Write the HTML report, by default into the result folder."""
-    from dse.reporting.html import render_report
-
+def verify(
+    result: ResultLike,
+    *,
+    sample: int = 3,
+    tolerance: float = 0.25,
+    study: StudyLike | None = None,
+    workers: int | None = None,
+    progress: bool | Watcher = False,
+) -> Verification:
+    """Evaluate `sample` designs again with an empty cache. Figures must agree to 1e-9, and objectives that rest on a
+    measurement to `tolerance`. Nothing is written."""
+    if sample < 1 or not tolerance >= 0:
+        raise InputError("sample should be at least 1, and tolerance at least 0")
     opened = load(result)
-    file = Path(out) if out else opened.folder / "report.html"
-    file.write_text(render_report(opened), encoding="utf-8")
-    return file
+    with (
+        TemporaryDirectory(prefix="dse") as empty,
+        _driver(_study_of(opened, study), None, workers, empty, progress) as driver,
+    ):
+        return verify_result(driver, opened, sample, tolerance)
 
 
 def _study_of(result: Result, given: StudyLike | None) -> StudyLike:

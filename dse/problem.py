@@ -30,6 +30,12 @@ class Metric:
     caveat: str = ""
     """Another metric. Where that is above 0, its name is shown beside this one's value."""
 
+    fatal: bool = False
+    """A design in which this is ever above 0 is not recommended, whatever the study's limits."""
+
+    volatile: bool | None = None
+    """Whether a repeat on the same seed gives another value. By default, if it is measured and not known."""
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -82,6 +88,12 @@ class Problem:
 
     report: Callable[["Result", Compute], "Sequence[Section]"] | None = None
     """The problem's own sections. They are stored with the result, so showing them needs none of its code."""
+
+    evidence: Callable[["Result", Trial, Compute], "Sequence[Section]"] | None = None
+    """What the report shows of one design, which is stored too. By default, its evidence as lines and text."""
+
+    assumptions: Mapping[str, str] = field(default_factory=dict)
+    """For the report: what each of the problem's models takes for granted."""
 
     files: Callable[[Design, int], Mapping[str, Any]] | None = None
     """What `dse emit` writes for a design and seed: file names, each with bytes or a call that gives them."""

@@ -13,10 +13,13 @@ from dse.analysis.uncertainty import front_probabilities
 from dse.errors import InputError
 from dse.problem import Metric
 from dse.space import DesignKey, design_key
-from dse.store import COMPARISON, COMPARISON_FRESH, FRESH, SEARCH, Store, read_store
+from dse.store import COMPARISON, COMPARISON_FRESH, FRESH, Store, read_store
 from dse.trial import Trial
 
 if TYPE_CHECKING:
+    from pandas import DataFrame
+    from plotly.graph_objects import Figure
+
     from dse.study.definition import Study
 
 
@@ -90,10 +93,10 @@ class Result:
     @property
     def nearest_misses(self) -> list[Trial]:
         """The infeasible designs that come closest to the limits. One pruned by a known limit has number -1."""
-        from dse.study.definition import Limit
+        from dse.analysis.decision import study_limits
         from dse.study.metrics import violation
 
-        limits = {name: Limit(**bounds) for name, bounds in self.notes["study"]["identity"]["limits"].items()}
+        limits = study_limits(self)
         misses = [t for t in self.trials if t.state == "infeasible"] + [
             Trial(**t) for t in self.notes.get("pruned", [])
         ]
@@ -106,7 +109,34 @@ class Result:
     def evidence(self, trial: Trial) -> list[Any]:
         """What the stages kept besides metrics, such as trajectories: one entry for each seed."""
         with read_store(self.folder) as store:
-            return store.evidence(FRESH if trial.fresh else SEARCH, trial.design)
+            return store.evidence(trial)
+
+    def is_volatile(self, name: str) -> bool:
+        """Whether evaluating a design again on the same seed gives another value of this metric."""
+        metric = self.metrics[name]
+        return metric.basis == "measured" and name not in self.known if metric.volatile is None else metric.volatile
+
+    def dataframe(self) -> "DataFrame":
+        """A row for each trial, as in the CSV export. `attrs` has the status and each metric's unit and basis."""
+        from pandas import DataFrame
+
+        from dse.reporting.exports import trial_table
+
+        header, rows = trial_table(self)
+        frame = DataFrame([row[1:] for row in rows], [row[0] for row in rows], header[1:]).rename_axis(header[0])
+        frame.attrs = {"status": self.status, "metrics": {name: vars(metric) for name, metric in self.metrics.items()}}
+        return frame
+
+    def figures(self) -> dict[str, "Figure"]:
+        """The report's figures by title, as Plotly's objects."""
+        from dse.reporting.html import titled_figures
+
+        return titled_figures(self)
+
+    def _repr_html_(self) -> str:
+        from dse.reporting.html import render_for_notebook
+
+        return render_for_notebook(self)
 
     def __repr__(self) -> str:
         return f"<Result {self.name!r}, {self.status}: {len(self.trials)} trials, {len(self.front)} on the front>"

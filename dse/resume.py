@@ -15,27 +15,27 @@ def continues(store: Store, experiment: Experiment, folder: Path) -> bool:
     if "study" not in store.notes():
         return False
     if store.count("ok") + store.count("infeasible") == 0:  # nothing to lose, and the cause may have been fixed
-        return not _changes(store, experiment) and store.count("failed") == 0
+        return not changes_since(store.notes()["study"], experiment) and store.count("failed") == 0
     require_same_study(store, experiment, folder)
     return True
 
 
 def require_same_study(store: Store, experiment: Experiment, folder: Path) -> None:
-    if changes := _changes(store, experiment):
+    if changes := changes_since(store.notes()["study"], experiment):
         raise InputError(
             f"{folder} holds results of a different study: {'; '.join(changes)}. Undo that to continue, or run into "
             "another folder with --out, which reuses what is still valid in the shared stage cache"
         )
 
 
-def _changes(store: Store, experiment: Experiment) -> list[str]:
-    return list(_differences(store.notes()["study"]["identity"], json.loads(json.dumps(experiment.identity())), ""))
+def changes_since(description: dict[str, Any], experiment: Experiment) -> list[str]:
+    return list(differences(description["identity"], json.loads(json.dumps(experiment.identity()))))
 
 
-def _differences(before: Any, now: Any, key: str) -> Iterator[str]:
+def differences(before: Any, now: Any, key: str = "") -> Iterator[str]:
     if isinstance(before, dict) and isinstance(now, dict):
         for name in {**before, **now}:
-            yield from _differences(before.get(name), now.get(name), f"{key}.{name}".lstrip("."))
+            yield from differences(before.get(name), now.get(name), f"{key}.{name}".lstrip("."))
     elif before != now:
         if key.startswith("hashes."):
             yield f"{key.removeprefix('hashes.')} has changed"

@@ -1,12 +1,10 @@
 """One run or comparison from start to finish, leaving the result folder consistent however it ends."""
 
 import heapq
-import platform
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict
-from importlib.metadata import version
 from pathlib import Path
 from random import Random
 
@@ -16,8 +14,11 @@ from dse.finalists import confirm_front, confirm_regrets
 from dse.heuristics.baselines import size_costs
 from dse.heuristics.ladder import starting_rungs
 from dse.heuristics.planning import complete_order, find_orderings, own_baselines, plan_heuristics
+from dse.machine import describe_machine
 from dse.pool import Pool
 from dse.problem import Evaluate
+from dse.provenance import now, software
+from dse.reporting.evidence import gather_evidence
 from dse.result import read_result
 from dse.resume import continues, require_same_study
 from dse.search.race import race
@@ -32,7 +33,7 @@ from dse.trial import Trial
 _PRUNED_SAMPLE = 20_000
 
 
-def run_study(driver: Driver, folder: Path, retry_failed: bool) -> None:
+def run_study(driver: Driver, folder: Path, retry_failed: bool, command: str) -> None:
     experiment = driver.experiment
     name = choose_strategy(experiment, experiment.study.search.strategy)
     with write_store(folder) as store:
@@ -45,7 +46,10 @@ def run_study(driver: Driver, folder: Path, retry_failed: bool) -> None:
         driver.attach(store)
         store.note("study", {**experiment.description(), "strategy": name})
         store.note("source", study_source(experiment.study, folder))
-        store.note("software", {"safety-dse": version("safety-dse"), "python": platform.python_version()})
+        store.note("software", software())
+        started = store.notes().get("run", {}).get("started") or now()
+        store.note("run", run := {"command": command, "machine": describe_machine(), "started": started})
+        store.note("evidence", {})
         store.note("status", {"state": "running", "reason": ""})
         try:
             seeded = experiment.study.search.seeded and name not in UNSEEDED
@@ -59,6 +63,7 @@ def run_study(driver: Driver, folder: Path, retry_failed: bool) -> None:
             state = "failed" if isinstance(error, Exception) else "interrupted"
             store.note("status", {"state": state, "reason": str(error).partition("\n")[0]})
             raise
+        store.note("run", {**run, "ended": now()})
         store.note("status", {"state": "finished", "reason": reason})
 
 
@@ -98,11 +103,15 @@ def _analyse(driver: Driver, store: Store, folder: Path) -> None:
     if experiment.fresh_seeds:
         confirm_front(driver, store, read_result(folder, store))
         confirm_regrets(driver, store, read_result(folder, store))
-    if experiment.problem.report:
+    report, evidence, compute = experiment.problem.report, experiment.problem.evidence, driver.scheduler.compute
+    if report or evidence:
         store.commit()
         driver.begin("Report")
-        sections = experiment.problem.report(read_result(folder, store), driver.scheduler.compute)
-        store.note("sections", [asdict(section) for section in sections])
+        result = read_result(folder, store)
+        if report:
+            store.note("sections", [asdict(section) for section in report(result, compute)])
+        if evidence:
+            store.note("evidence", gather_evidence(result, lambda trial: evidence(result, trial, compute)))
 
 
 def _store_heuristics(driver: Driver, store: Store, evaluate: Evaluate, cap: int) -> list[Ordering]:

@@ -75,9 +75,12 @@ class Store:
     def count(self, state: str) -> int:
         return int(self._db.execute("SELECT count(*) FROM trials WHERE state = ?", (state,)).fetchone()[0])
 
-    def evidence(self, role: str, design: Design) -> list[Any]:
-        query = "SELECT evidence FROM trials WHERE role = ? AND design = ?"
-        row = self._db.execute(query, (role, json.dumps(design))).fetchone()
+    def evidence(self, trial: Trial) -> list[Any]:
+        """A finalist has its number from the search, and another in its own role."""
+        query = f"SELECT evidence FROM trials WHERE role = ? AND {'design' if trial.fresh else 'number'} = ?"
+        row = self._db.execute(
+            query, (FRESH, json.dumps(trial.design)) if trial.fresh else (SEARCH, trial.number)
+        ).fetchone()
         return list(decode(row[0])) if row and row[0] else []
 
     def reopen_failed(self) -> None:

@@ -1,5 +1,6 @@
 """One evaluated design."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
@@ -32,3 +33,9 @@ def describe(design: Design) -> str:
     return ", ".join(
         f"{name}={value:.6g}" if isinstance(value, float) else f"{name}={value}" for name, value in design.items()
     )
+
+
+def cause_of(trial: Trial) -> tuple[str, ...]:
+    """The kind of a failure and the lines it came through, without the values that its message may hold."""
+    message, *details = trial.reason.splitlines() or [""]
+    return re.sub(r"\d+", "", message.partition(":")[0]), *(line for line in details if line.startswith('  File "'))

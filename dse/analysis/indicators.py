@@ -12,7 +12,10 @@ from dse.trial import Trial
 
 _REFERENCE = 1.1
 _MAX_EXACT = 150  # points, beyond which the hypervolume in five or six objectives is approximated
+_MAX_POINTS = 1000
+_DIRECTIONS = 1 << 15  # of the approximation
 _MIN_WINDOW = 20
+_MARKS = 80
 
 
 class Yardstick:
@@ -27,22 +30,34 @@ class Yardstick:
         widths = np.where(np.ptp(front, axis=0) > 0, np.ptp(front, axis=0), np.ptp(points, axis=0))
         self._widths = np.where(widths > 0, widths, 1)
         self._front = (front - self._ideal) / self._widths
-        self._members = set(map(tuple, self._front.tolist()))
-        self._whole = _hypervolume(self._front)
+        self._kept = _MAX_POINTS / len(front) if len(objectives) > 3 else 1
+        self._whole = _hypervolume(self._thinned(self._front))
 
     def hypervolume(self, trials: Sequence[Trial]) -> float:
         """As a share of the front's."""
-        return _hypervolume(self._scaled(trials)) / self._whole
+        return self.share(self.scaled(trials))
+
+    def share(self, points: Floats) -> float:
+        return min(_hypervolume(self._thinned(points)) / self._whole, 1)
+
+    def _thinned(self, points: Floats) -> Floats:
+        """A huge front counts by a sample. A point's digits decide, so that it is in every set's sample or in none."""
+        return points if self._kept >= 1 else points[points.sum(axis=1) * 1e6 % 1 < self._kept]
 
     def igd_plus(self, trials: Sequence[Trial]) -> float | None:
         """The mean distance by which the trials fall short of each point of the front."""
-        points = self._scaled(trials)
-        return float(moocore.igd_plus(points[nondominated(points)], ref=self._front)) if len(points) else None
+        points = self.scaled(trials)
+        return (
+            float(moocore.igd_plus(points[nondominated(points)], ref=self._thinned(self._front)))
+            if len(points)
+            else None
+        )
 
     def on_front(self, trials: Sequence[Trial]) -> int:
-        return sum(tuple(point) in self._members for point in self._scaled(trials).tolist())
+        members = set(map(tuple, self._front.tolist()))
+        return sum(tuple(point) in members for point in self.scaled(trials).tolist())
 
-    def _scaled(self, trials: Sequence[Trial]) -> Floats:
+    def scaled(self, trials: Sequence[Trial]) -> Floats:
         feasible = [trial for trial in trials if trial.state == "ok"]
         scaled: Floats = (costs(feasible, self._objectives) - self._ideal) / self._widths
         return scaled
@@ -54,7 +69,9 @@ def _hypervolume(points: Floats) -> float:
     if len(points) == 0 or points.shape[1] == 1:
         return float(_REFERENCE - points.min(initial=_REFERENCE))
     exact = points.shape[1] <= 4 or len(points) <= _MAX_EXACT
-    return float((moocore.hypervolume if exact else moocore.hv_approx)(points, ref=_REFERENCE))
+    if exact:
+        return float(moocore.hypervolume(points, ref=_REFERENCE))
+    return float(moocore.hv_approx(points, ref=_REFERENCE, nsamples=_DIRECTIONS))
 
 
 @dataclass(frozen=True)
@@ -74,3 +91,14 @@ def recent_gain(trials: Sequence[Trial], objectives: Mapping[str, str]) -> Recen
         return None
     yardstick = Yardstick(trials, objectives)
     return RecentGain(window, max(1 - yardstick.hypervolume(trials[:-window]), 0), yardstick.on_front(trials[-window:]))
+
+
+def progress_curve(trials: Sequence[Trial], objectives: Mapping[str, str]) -> dict[int, float]:
+    """The share of the final hypervolume, by the number of trials."""
+    feasible = np.flatnonzero([trial.state == "ok" for trial in trials])
+    if not len(feasible):
+        return {}
+    yardstick = Yardstick(trials, objectives)
+    points = yardstick.scaled(trials)
+    marks = np.unique(np.geomspace(1, len(trials), _MARKS if len(objectives) < 5 else _MARKS // 4).round().astype(int))
+    return {int(mark): yardstick.share(points[feasible < mark]) for mark in marks}

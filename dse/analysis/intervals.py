@@ -1,6 +1,7 @@
 """Means with 95% intervals."""
 
 import math
+import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -45,3 +46,15 @@ def t_quantile(degrees: int) -> float:
     from scipy.special import stdtrit
 
     return float(stdtrit(degrees, 0.975))
+
+
+def unpaired_difference(left: Sequence[float], right: Sequence[float]) -> Estimate:
+    """Left minus right with Welch's interval, for samples on different seeds."""
+    means, pair = [estimate(side).mean for side in (left, right)], (left, right)
+    if min(map(len, pair)) < 2:
+        return Estimate(means[0] - means[1], None)
+    errors = [statistics.variance(side) / len(side) for side in pair]
+    spread = sum(error**2 / (len(side) - 1) for error, side in zip(errors, pair, strict=True))
+    return Estimate(
+        means[0] - means[1], t_quantile(int(sum(errors) ** 2 / spread) or 1) * sum(errors) ** 0.5 if spread else 0.0
+    )

@@ -1,33 +1,29 @@
 """The commands. Each calls its Python equivalent, prints the answer and sets the exit status."""
 
 import io
-import json
 import os
 import shlex
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
 import dse
+from dse.cli import review
 from dse.cli.options import (
     Cache,
     Folder,
     Format,
     MovedStudy,
-    OutFile,
     OutputFormat,
     Sets,
     StudyName,
     Workers,
     overrides,
 )
+from dse.cli.output import BAD_INPUT, FAILED, INTERRUPTED, NOTHING_FEASIBLE, print_as, users_output_aside
 from dse.errors import InputError, RunError
-
-FAILED, BAD_INPUT, NOTHING_FEASIBLE, INTERRUPTED = 1, 2, 3, 130
 
 app = Typer(
     help="Design-space exploration for safety-critical embedded AI.",
@@ -53,7 +49,7 @@ def run(
 ) -> None:
     """Run or resume a study, and write its report."""
     try:
-        with _users_output_aside():
+        with users_output_aside():
             result = dse.run(
                 study, out, cache=cache, strategy=strategy, budget=budget, seed=seed, workers=workers,
                 overrides=overrides(sets), retry_failed=retry_failed, progress=True,
@@ -61,7 +57,7 @@ def run(
     except KeyboardInterrupt:
         print("Interrupted. Finished work is saved; run the same command to continue.", file=sys.stderr)
         raise Exit(INTERRUPTED) from None
-    _show(result, format)
+    review.print_result(result, format)
     print(f"\nReport: {os.path.relpath(result.folder / 'report.html')}", file=sys.stderr)
     raise Exit(0 if result.front else NOTHING_FEASIBLE)
 
@@ -72,10 +68,10 @@ def check(study: StudyName, cache: Cache = None, sets: Sets = None, format: Outp
     from dse.reporting.overview import study_section
     from dse.reporting.terminal import render_text
 
-    with _users_output_aside():
+    with users_output_aside():
         plan = dse.check(study, cache=cache, overrides=overrides(sets))
     ending = f"The study is valid. A run would evaluate {plan['evaluations']:,} designs into {plan['out']}."
-    _print(format, lambda: plan, lambda: f"{render_text([study_section(plan)])}\n\n{ending}")
+    print_as(format, lambda: plan, lambda: f"{render_text([study_section(plan)])}\n\n{ending}")
     raise Exit(0 if plan["evaluations"] else NOTHING_FEASIBLE)
 
 
@@ -92,9 +88,9 @@ def sensitivity(
     from dse.reporting.sensitivity import sensitivity_section
     from dse.reporting.terminal import render_text
 
-    with _users_output_aside():
+    with users_output_aside():
         orderings = dse.sensitivity(study, cache=cache, workers=workers, overrides=overrides(sets), progress=True)
-    _print(format, lambda: orderings_data(orderings), lambda: render_text([sensitivity_section(orderings)]))
+    print_as(format, lambda: orderings_data(orderings), lambda: render_text([sensitivity_section(orderings)]))
 
 
 @app.command()
@@ -106,9 +102,9 @@ def init(
     """List the shipped studies, or copy one to edit."""
     if name:
         file = str(dse.init(name, out))
-        _print(format, lambda: {"study": file}, lambda: f"Copied. Edit it, then: dse run {shlex.quote(file)}")
+        print_as(format, lambda: {"study": file}, lambda: f"Copied. Edit it, then: dse run {shlex.quote(file)}")
     else:
-        _print(format, dse.examples, lambda: "\n".join(f"{name:16}{text}" for name, text in dse.examples().items()))
+        print_as(format, dse.examples, lambda: "\n".join(f"{name:16}{text}" for name, text in dse.examples().items()))
 
 
 @app.command()
@@ -126,26 +122,16 @@ def compare(
     """Judge the heuristics against the search, evaluating their missing designs."""
     from dse.reporting.comparison import comparison_data
 
-    with _users_output_aside():
+    with users_output_aside():
         comparison = dse.compare(
             folder, strategies=strategies or (), seeds=seeds, budget=budget, study=study, cache=cache,
             workers=workers, overrides=overrides(sets), progress=True,
         )  # fmt: skip
-    _print(format, lambda: comparison_data(comparison), lambda: str(comparison))
+    print_as(format, lambda: comparison_data(comparison), lambda: str(comparison))
 
 
-@app.command()
-def show(folder: Folder, format: OutputFormat = Format.TEXT) -> None:
-    """Print a result's front."""
-    _show(dse.load(folder), format)
-
-
-@app.command()
-def export(folder: Folder, format: Annotated[str, Option(help="json or csv.")] = "json", out: OutFile = None) -> None:
-    """Write every trial, to standard output unless --out is given."""
-    text = dse.export(folder, format, out)
-    if out is None:
-        sys.stdout.write(text)
+for command in (review.show, review.pick, review.report, review.export, review.diff, review.verify):
+    app.command()(command)
 
 
 @app.command()
@@ -158,15 +144,9 @@ def emit(
     cache: Cache = None,
 ) -> None:
     """Write a design's deployable files, such as its networks as ONNX."""
-    with _users_output_aside():
+    with users_output_aside():
         files = dse.emit(folder, trial, out, replicate=replicate, study=study, cache=cache)
     print(*files, sep="\n")
-
-
-@app.command()
-def report(folder: Folder, out: OutFile = None) -> None:
-    """Write the HTML report of a result, finished or not."""
-    print(dse.report(folder, out))
 
 
 @app.command()
@@ -181,33 +161,7 @@ def wcet(
     from dse.traces import wcet_section
 
     result = dse.wcet(file, probability=probability, column=column)
-    _print(format, lambda: vars(result), lambda: render_text([wcet_section(result)]))
-
-
-def _show(result: "dse.Result", format: Format) -> None:
-    from dse.reporting.exports import summary_data, trial_data
-
-    def data() -> dict[str, Any]:
-        return {**summary_data(result), "front": [trial_data(result, trial) for trial in result.front]}
-
-    _print(format, data, lambda: dse.show(result))
-
-
-@contextmanager
-def _users_output_aside() -> Iterator[None]:
-    """What the user's code and its child processes print goes to standard error, away from the answer."""
-    original = os.dup(1)
-    os.dup2(2, 1)
-    try:
-        yield
-    finally:
-        sys.stdout.flush()
-        os.dup2(original, 1)
-        os.close(original)
-
-
-def _print(format: Format, data: Callable[[], Any], text: Callable[[], str]) -> None:
-    print(json.dumps(data(), indent=2) if format is Format.JSON else text())
+    print_as(format, lambda: vars(result), lambda: render_text([wcet_section(result)]))
 
 
 def main() -> None:

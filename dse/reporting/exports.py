@@ -1,4 +1,4 @@
-"""A result as JSON or CSV."""
+"""A result as JSON, as a table, or as CSV."""
 
 import csv
 import io
@@ -10,16 +10,8 @@ from typing import Any
 
 from dse.analysis.intervals import estimate
 from dse.analysis.ordering import Ordering
-from dse.errors import InputError, suggest
 from dse.result import Result
 from dse.trial import Trial
-
-
-def render_export(result: Result, format: str) -> str:
-    renderers = {"json": _json, "csv": _csv}
-    if format not in renderers:
-        raise InputError(f"unknown format {format!r}; {suggest(format, renderers)}")
-    return renderers[format](result)
 
 
 def trial_data(result: Result, trial: Trial) -> dict[str, Any]:
@@ -56,26 +48,30 @@ def _half_widths(trial: Trial) -> dict[str, float | None]:
     return {name: estimate(trial.samples(name)).half_width for name in trial.metrics if name in names}
 
 
-def _json(result: Result) -> str:
+def as_json(result: Result) -> str:
     trials, front = [trial_data(result, trial) for trial in result.trials], [trial.number for trial in result.front]
     return json.dumps({**summary_data(result), "study": result.notes["study"], "trials": trials, "front": front}) + "\n"
 
 
-def _csv(result: Result) -> str:
+def trial_table(result: Result) -> tuple[list[str], list[list[Any]]]:
+    """A header, and a row for each trial."""
     parameters, metrics, on_front = result.parameters, list(result.metrics), {t.number for t in result.front}
     replicated = any(len(trial.replicates) > 1 for trial in result.trials)
     noisy = [name for name in metrics if name not in result.known and replicated]
     fresh = ["fresh", "front_probability"] * bool(result.finalists)
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
     header = ["number", "state", "on_front", *parameters, *metrics, *(f"{name}_half_width" for name in noisy)]
-    header += [*fresh, "reason"]
-    writer.writerow(map(_inert, header))
+    rows = []
     for trial in result.trials:
         cells = [trial.number, trial.state, trial.number in on_front, *map(trial.design.get, parameters)]
         cells += [*map(trial.metrics.get, metrics), *map(_half_widths(trial).get, noisy)]
         cells += [trial.fresh, result.front_probabilities.get(trial.number)] * bool(fresh)
-        writer.writerow(map(_inert, [*cells, trial.reason.partition("\n")[0]]))
+        rows.append([*cells, trial.reason.partition("\n")[0]])
+    return [*header, *fresh, "reason"], rows
+
+
+def as_csv(result: Result) -> str:
+    (header, rows), text = trial_table(result), io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(_inert, row) for row in (header, *rows))
     return text.getvalue()
 
 

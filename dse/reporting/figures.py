@@ -4,6 +4,7 @@ import html
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from dse.analysis.comparison import SEARCH, Comparison
 from dse.analysis.intervals import estimate
 from dse.problem import Metric
 from dse.result import Result
@@ -11,8 +12,8 @@ from dse.trial import Trial, describe
 
 # From Okabe and Ito's palette for colour-blind readers.
 BLUE, VERMILION, GREEN, PURPLE, ORANGE, GREY = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#9AA0A6"
-PALETTE = (BLUE, VERMILION, GREEN, PURPLE, ORANGE)
-_HEURISTIC_STYLES = [(VERMILION, "diamond"), (GREEN, "square"), (PURPLE, "triangle-up"), (ORANGE, "star")]
+PALETTE = (BLUE, VERMILION, GREEN, PURPLE, ORANGE, "#56B4E9")
+_HEURISTIC_STYLES = [(VERMILION, "diamond"), (GREEN, "square"), (PURPLE, "triangle-up"), (ORANGE, "pentagon")]
 _MAX_BACKGROUND = 3000
 
 
@@ -20,12 +21,27 @@ def literal(text: str) -> str:
     return html.escape(text, quote=False)
 
 
+def plain(markup: str) -> str:
+    return html.unescape(markup)
+
+
 def heading(metric: Metric) -> str:
     notes = ", ".join(note for note in (metric.unit, metric.basis) if note)
     return f"{metric.name} ({notes})" if notes else metric.name
 
 
-def front_figure(result: Result, x: str | None, y: str, heuristics: Mapping[str, Sequence[Trial]]) -> dict[str, Any]:
+def front_figures(comparison: Comparison, chosen: Trial | None) -> list[dict[str, Any]]:
+    """The primary objective against each other one. The page draws its own, which can be explored."""
+    result, primary = comparison.result, comparison.primary
+    heuristics = {name: standing.trials for name, standing in comparison.standings.items() if name != SEARCH}
+    across: list[str | None] = [name for name in result.objectives if name != primary]
+    figures = [_front_figure(result, x, primary, heuristics, chosen) for x in across or [None]]
+    return [figure for figure in figures if figure["data"]]
+
+
+def _front_figure(
+    result: Result, x: str | None, y: str, heuristics: Mapping[str, Sequence[Trial]], chosen: Trial | None
+) -> dict[str, Any]:
     """`y` against `x`, or against the trial number where `x` is None."""
     names = [name for name in (x, y) if name]
     plotted = [trial for trial in result.trials if all(name in trial.metrics for name in names)]
@@ -58,14 +74,15 @@ def front_figure(result: Result, x: str | None, y: str, heuristics: Mapping[str,
             shown = "legendonly" if len(traces) > len(groups) else True  # the first alone, or they hide the front
             style = {"mode": mode, "line": line, "visible": shown}
             traces.append(trace(label.capitalize(), trials, colour, f"{symbol}-open", 12, **style))
-    bars = {}
+    bars, front = {}, result.front[:: len(result.front) // _MAX_BACKGROUND + 1]
     for axis, name in (("error_x", x), ("error_y", y)):
-        widths = [estimate(trial.samples(name)).half_width for trial in result.front] if name else []
+        widths = [estimate(trial.samples(name)).half_width or 0 for trial in front] if name else []
         if any(widths):
             bars[axis] = {"array": widths, "color": BLUE, "thickness": 1.2}
     steps = {"mode": "lines+markers", "line": {"shape": "hv", "color": BLUE}} if len(result.objectives) == 2 else {}
     label = "Front, with 95% intervals" if bars else "Front"
-    traces.append(trace(label, result.front, BLUE, "circle", 8, **bars, **steps))
+    traces.append(trace(label, front, BLUE, "circle", 8, **bars, **steps))
+    traces.append(trace("Recommended", [chosen] if chosen else [], "#1c2126", "star-open", 22))
 
     def axis_of(name: str) -> dict[str, Any]:
         values = [trial.metrics[name] for trial in plotted]

@@ -1,32 +1,71 @@
 """report.html: one file that needs no network."""
 
-from dataclasses import replace
+from dataclasses import asdict
+from functools import partial
 from importlib.resources import files
+from typing import Any
 
 from jinja2 import Environment, PackageLoader
 
-from dse.analysis.comparison import SEARCH, compare_stored
+from dse.analysis.comparison import compare_stored
+from dse.analysis.decision import choose, study_rule
+from dse.reporting.answer import answer
 from dse.reporting.comparison import comparison_sections
-from dse.reporting.figures import front_figure
-from dse.reporting.overview import front_section, study_section, trials_section
+from dse.reporting.evidence import gather_evidence, plain_evidence
+from dse.reporting.figures import front_figures
+from dse.reporting.insights import budget_section, effects_section, failures_section, progress_section
+from dse.reporting.overview import front_section, trial_counts
+from dse.reporting.page_data import page_data
+from dse.reporting.provenance import provenance_section
 from dse.reporting.section import Section
 from dse.reporting.sensitivity import sensitivity_section
 from dse.result import Result
 
 
 def render_report(result: Result) -> str:
-    comparison = compare_stored(result)
-    primary = comparison.primary
-    heuristics = {name: standing.trials for name, standing in comparison.standings.items() if name != SEARCH}
-    across: list[str | None] = [name for name in result.objectives if name != primary]
-    figures = [front_figure(result, x, primary, heuristics) for x in across or [None]]
-    sections = [replace(front_section(result), figures=[figure for figure in figures if figure["data"]])]
-    if heuristics or comparison.race:
-        sections += comparison_sections(comparison)
-    if result.orderings:
-        sections.append(sensitivity_section(result.orderings))
-    sections += map(Section.from_json, result.notes.get("sections", []))
-    sections += [trials_section(result), study_section(result.notes["study"])]
-    environment = Environment(loader=PackageLoader("dse.reporting"), autoescape=True, trim_blocks=True)
+    comparison, rule = compare_stored(result), study_rule(result)
+    given = answer(result, rule)
+    optional = [
+        budget_section(result, given.trial),
+        *(comparison_sections(comparison) if len(comparison.standings) > 1 or comparison.race else []),
+        *map(Section.from_json, result.notes.get("sections", [])),
+        effects_section(result),
+        sensitivity_section(result.orderings) if result.orderings else None,
+        progress_section(result),
+        failures_section(result),
+        provenance_section(result),
+    ]
+    data = page_data(result, comparison, rule, given.trial)
+    data["sections"] = [asdict(section) for section in optional if section]
+    data["evidence"] = result.notes.get("evidence") or gather_evidence(result, partial(plain_evidence, result))
     plotly = files("plotly").joinpath("package_data/plotly.min.js").read_text(encoding="utf-8")
-    return environment.get_template("report.html").render(result=result, sections=sections, plotly=plotly)
+    return _render("report.html", result=result, answer=given, counts=trial_counts(result), data=data, plotly=plotly)
+
+
+def render_for_notebook(result: Result) -> str:
+    """For a notebook: the answer and the front, without a script."""
+    sections = [answer(result, study_rule(result)).section, front_section(result, most_rows=20)]
+    return _render("summary.html", result=result, sections=sections)
+
+
+def titled_figures(result: Result) -> dict[str, Any]:
+    from plotly.graph_objects import Figure
+
+    front = Section("Front", figures=front_figures(compare_stored(result), choose(result, study_rule(result))))
+    sections = [
+        front,
+        *map(Section.from_json, result.notes.get("sections", [])),
+        effects_section(result),
+        progress_section(result),
+    ]
+    return {
+        section.title + f" {number}" * (number > 1): Figure(figure).update_layout(template="plotly_white")
+        for section in filter(None, sections)
+        for number, figure in enumerate(section.figures, 1)
+    }
+
+
+def _render(template: str, **values: Any) -> str:
+    environment = Environment(loader=PackageLoader("dse.reporting"), autoescape=True, trim_blocks=True)
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    return environment.get_template(template).render(**values)

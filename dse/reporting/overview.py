@@ -11,24 +11,28 @@ from dse.reporting.section import Grid, Section
 from dse.result import Result
 from dse.trial import Trial, describe
 
-_MAX_ROWS = 500
 _SETTLED = 0.002  # of the hypervolume
 _UNFINISHED = {
     "running": "This study is still running, or was killed. The figures cover the trials so far.",
     "interrupted": "This study was interrupted. The figures cover the trials so far; run it again to continue.",
-    "failed": "This run failed: {reason}",
+    "failed": "This run failed: {reason}. The figures cover the trials so far.",
 }
 
 
-def front_section(result: Result) -> Section:
-    study, states = result.notes["study"], Counter(trial.state for trial in result.trials)
+def unfinished(result: Result) -> str:
+    """Empty for a finished study."""
+    return _UNFINISHED.get(result.status, "").format(reason=result.notes["status"]["reason"])
+
+
+def trial_counts(result: Result) -> str:
+    states = Counter(trial.state for trial in result.trials)
     counts = ", ".join(f"{states[state]:,} {state}" for state in ("ok", "infeasible", "failed") if states[state])
-    reason = result.notes["status"]["reason"]
-    text = [f"Trials by {study['strategy']} search: {counts or 'none'}"]
-    if result.status == "finished":
-        text[0] += f"; {reason}."
-    else:
-        text = [_UNFINISHED[result.status].format(reason=reason), f"{text[0]}."]
+    ending = f"; {result.notes['status']['reason']}" * (result.status == "finished")
+    return f"Trials by {result.notes['study']['strategy']} search: {counts or 'none'}{ending}."
+
+
+def front_section(result: Result, most_rows: int = 500) -> Section:
+    study, text = result.notes["study"], [*filter(None, [unfinished(result)]), trial_counts(result)]
     names = list(dict.fromkeys([*result.objectives, *study["identity"]["limits"]]))
     if failed := [trial for trial in result.trials if trial.state == "failed"]:
         first, where = failed[0], " on a fresh seed" * failed[0].fresh
@@ -36,9 +40,9 @@ def front_section(result: Result) -> Section:
         text.append("dse run --retry-failed evaluates failed trials again.")
     if not result.front:
         misses = [trial_grid(result, result.nearest_misses, names, states=True)] * bool(result.nearest_misses)
-        return Section("Front", [*text, _nothing_feasible(result) + " The nearest misses:" * bool(misses)], misses)
-    text += filter(None, [_convergence(result), _noise(result)])
-    shown = result.front[:: len(result.front) // _MAX_ROWS + 1]
+        return Section("Front", [*text, nothing_feasible(result) + " The nearest misses:" * bool(misses)], misses)
+    text += filter(None, [convergence(result), noise(result, all(trial.fresh for trial in result.front))])
+    shown = result.front[:: len(result.front) // most_rows + 1]
     if len(shown) < len(result.front):
         text.append(f"The table shows {len(shown)} of the front's {len(result.front):,} designs; dse export gives all.")
     grid, chances = trial_grid(result, shown, names), result.front_probabilities
@@ -50,7 +54,7 @@ def front_section(result: Result) -> Section:
     return Section("Front", text, [grid])
 
 
-def _nothing_feasible(result: Result) -> str:
+def nothing_feasible(result: Result) -> str:
     if found := next((trial for trial in result.extra_trials if trial.state == "ok"), None):
         return (
             f"No design meets the limits among the search's own, but a comparison found one: {describe(found.design)}."
@@ -60,7 +64,7 @@ def _nothing_feasible(result: Result) -> str:
     return "No design meets the limits among those tried." + " A larger budget may find one." * bool(result.trials)
 
 
-def _convergence(result: Result) -> str:
+def convergence(result: Result) -> str:
     if len(result.trials) == result.notes["study"]["admissible"]:
         return ""
     gain = result.recent_gain
@@ -73,19 +77,20 @@ def _convergence(result: Result) -> str:
     )
 
 
-def _noise(result: Result) -> str:
-    study, fresh = result.notes["study"], all(trial.fresh for trial in result.front)
+def noise(result: Result, fresh: bool) -> str:
+    study = result.notes["study"]
     count = len(study["fresh_seeds" if fresh else "seeds"])
     interval = ", with the half-width of a 95% interval" * (count > 1)
     if fresh:
-        return f"Figures are means over {count} fresh seeds that the search never saw{interval}."
+        seeds = f"means over {count} fresh seeds" if count > 1 else "from a fresh seed"
+        return f"Figures are {seeds} that the search never saw{interval}."
     if count > 1 or study["fresh_seeds"]:
         return f"Figures are means over the search's own {count} seed(s){interval}; they flatter the front."
     return ""
 
 
 def trial_grid(result: Result, trials: Sequence[Trial], metrics: Sequence[str], states: bool = False) -> Grid:
-    parameters = result.parameters
+    parameters = [name for name in result.parameters if any(name in trial.design for trial in trials)]
     rows = [
         [
             str(trial.number) if trial.number >= 0 else "pruned",
@@ -106,13 +111,6 @@ def format_metric(trial: Trial, metric: Metric) -> str:
 
 def format_value(value: Any) -> str:
     return f"{value:.6g}" if isinstance(value, float) else str(value)
-
-
-def trials_section(result: Result) -> Section:
-    text = [f"{metric.name}: {metric.description}" for metric in result.metrics.values() if metric.description]
-    if len(result.trials) > _MAX_ROWS:
-        text.append(f"The first {_MAX_ROWS} of {len(result.trials):,} trials; dse export gives them all.")
-    return Section("Trials", text, [trial_grid(result, result.trials[:_MAX_ROWS], list(result.metrics), states=True)])
 
 
 def study_section(study: Mapping[str, Any]) -> Section:

@@ -5,7 +5,7 @@ import time
 from dse.analysis.indicators import recent_gain
 from dse.errors import RunError
 from dse.study.definition import Study
-from dse.trial import Trial
+from dse.trial import Trial, cause_of
 
 _HOPELESS = 12  # this many first trials failing alike stop the run
 
@@ -27,7 +27,7 @@ class StopRules:
         self._succeeded = self._succeeded or trial.state != "failed"
         if self._study.search.min_gain or not self._succeeded:
             self._trials.append(trial)
-        if not self._succeeded and len(self._trials) == _HOPELESS and len(set(map(_cause, self._trials))) == 1:
+        if not self._succeeded and len(self._trials) == _HOPELESS and len(set(map(cause_of, self._trials))) == 1:
             self.require_a_success()
 
     def require_a_success(self) -> None:
@@ -48,9 +48,3 @@ class StopRules:
         if search.max_time_s and time.monotonic() - self._began > search.max_time_s:
             return "the time ran out (search.max_time_s)"
         return self._converged
-
-
-def _cause(trial: Trial) -> tuple[str, ...]:
-    """The kind of error and the lines it came through, without the values that its message may hold."""
-    message, *details = trial.reason.splitlines()
-    return message.partition(":")[0], *(line for line in details if line.startswith('  File "'))

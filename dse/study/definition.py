@@ -45,6 +45,19 @@ class Heuristic(Table):
     errors: dict[str, list[NonNegativeFloat]] = Field(default_factory=dict)
 
 
+class Pick(Table):
+    """The rule that recommends a design: the best weighted sum of the objectives or, without weights, the knee."""
+
+    weights: dict[str, NonNegativeFloat] = Field(default_factory=dict)
+    limits: dict[str, Limit] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _check_weights(self) -> Self:
+        if self.weights and not any(self.weights.values()):
+            raise ValueError("at least one weight should be above 0")
+        return self
+
+
 class MetricNotes(Table):
     unit: str = ""
     basis: Basis | None = None
@@ -95,6 +108,7 @@ class Study(Table):
     limits: dict[str, Limit] = Field(default_factory=dict)
     metrics: dict[str, MetricNotes] = Field(default_factory=dict)
     heuristic: Heuristic = Heuristic()
+    pick: Pick = Pick()
     search: Search = Search()
     settings: dict[str, Any] = Field(default_factory=dict)
     folder: Path = Field(default_factory=Path.cwd)

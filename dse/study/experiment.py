@@ -36,11 +36,19 @@ class Experiment:
         self._existing = set(map(design_key, self.problem.designs))
         self._check_heuristic()
         declared = {metric.name: metric for metric in self.problem.metrics}
-        for table, names in (("objectives", study.objectives), ("limits", study.limits)):
+        for table, names in (
+            ("objectives", study.objectives),
+            ("limits", study.limits),
+            ("pick.limits", study.pick.limits),
+        ):
             for name in names:
                 if declared and name not in declared:
                     raise InputError(f"{table}: unknown metric {name!r}; {suggest(name, declared)}")
-        self.metrics = declared or {name: Metric(name) for name in (*study.objectives, *study.limits)}
+        for name in study.pick.weights.keys() - study.objectives.keys():
+            raise InputError(f"pick.weights: unknown objective {name!r}; {suggest(name, study.objectives)}")
+        self.metrics = declared or {
+            name: Metric(name) for name in (*study.objectives, *study.limits, *study.pick.limits)
+        }
         for name, notes in study.metrics.items():
             self.metrics[name] = replace(self.metrics.get(name, Metric(name)), **notes.model_dump(exclude_unset=True))
         self.starts = [self.space.accept(given, f"search.start.{i}") for i, given in enumerate(study.search.start)]
@@ -159,7 +167,7 @@ class Experiment:
                 space.at(rng.randrange(int(space.size))) if space.finite else space.sample(rng) for _ in range(_SAMPLE)
             )
             found = list(filter(self.exists, drawn))
-        if not (found := found or list(filter(self.exists, self.problem.starts))):
+        if not (found := found or list(filter(self.exists, filter(space.holds, self.problem.starts)))):
             raise InputError("no combination of the parameters' values was found that is a valid design")
         return found
 
@@ -190,6 +198,8 @@ class Experiment:
             "objectives": dict(self.study.objectives),
             "search": _plain(self.study.search.model_dump()),
             "metrics": [asdict(metric) for metric in self.metrics.values()],
+            "pick": self.study.pick.model_dump(exclude_defaults=True),
+            "assumptions": dict(self.problem.assumptions),
             "known": self.known_names,
             "seeds": self.seeds,
             "fresh_seeds": self.fresh_seeds,

@@ -9,6 +9,8 @@ from pydantic import Field, PositiveFloat, model_validator
 
 from dse.schema import Table, read_named
 
+ENERGY_ASSUMPTION = "Counted operations and bytes times a technology table, without leakage, clocks or control."
+
 
 @dataclass(frozen=True)
 class Width:

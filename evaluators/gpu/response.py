@@ -90,7 +90,7 @@ class Gpu:
     def _run(self, workload: Workload, share: Share, bandwidth: float, shared: bool) -> tuple[float, str, bool, float]:
         device, latency = self.device, model_latency(workload, self.device, share.sms, bandwidth)
         busy_w = _BUSY_SHARE * (device.power_w - device.idle_w) * share.sms / device.sms
-        energy_mj = self._work_mj(workload) + busy_w * (latency.compute + latency.memory)
+        energy_mj = self._work_mj(workload) + busy_w * latency.total
         entry = self._entries.get((workload.key, share.sms)) if share.kind != "mig" else None
         if not entry:
             return latency.total, latency.bound, False, energy_mj

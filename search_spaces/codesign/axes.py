@@ -14,7 +14,7 @@ from dse.search_spaces.gpu_partition.splits import CPU
 from dse.space import Space, design_key
 from dse.trial import Trial
 
-AXES = ("network size", "precision and redundancy", "GPU split", "CPU tiling")
+AXES = ("network size", "precision and redundancy", "CPU tiling", "GPU split")
 
 
 def axis_of(parameter: str) -> str:
@@ -22,7 +22,7 @@ def axis_of(parameter: str) -> str:
         return AXES[0]
     if parameter in ("scheme", "replica") or parameter.endswith("_precision"):
         return AXES[1]
-    return AXES[3] if parameter.rpartition("_")[2] in TILING else AXES[2]
+    return AXES[2] if parameter.rpartition("_")[2] in TILING else AXES[3]
 
 
 def usual_design(space: Space) -> Design:
@@ -43,7 +43,7 @@ def alternatives(space: Space, design: Design, name: str) -> Iterator[Design]:
     """A tenant that gets a partition of its own takes the least, and the detector's shrinks to make room."""
     for value in space.parameters[name].values if name in design else ():
         changed = space.changed(design, {name: value})
-        added = [key for key in changed if key not in design and axis_of(key) == AXES[2]]
+        added = [key for key in changed if key not in design and axis_of(key) == AXES[3]]
         changed = space.changed(changed, {key: space.parameters[key].values[-1] for key in added})
         usual = usual_design(space)
         yield space.changed(

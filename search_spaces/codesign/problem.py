@@ -1,5 +1,6 @@
 """The entry point of the problem `codesign`."""
 
+from dataclasses import replace
 from functools import partial
 
 from dse.evaluators.closed_loop.scenario import COMPONENTS
@@ -11,6 +12,7 @@ from dse.search_spaces.codesign.sections import sections
 from dse.search_spaces.codesign.system import Computer, Settings
 from dse.search_spaces.f1tenth_sizing.sensitivity import orderings
 from dse.search_spaces.gpu_partition.problem import DEADLINE_USE
+from dse.search_spaces.gpu_partition.sections import layout_evidence
 from dse.space import Space
 from dse.study.definition import Study
 
@@ -21,6 +23,7 @@ METRICS = (
     DEADLINE_USE,
     Metric("gpu_deadline_use", "", "modelled", "deadline_use on the GPU alone, which is known before anything runs."),
 )
+_REPEATABLE = ("errors_per_frame", "memory_kb", "gpu_deadline_use")  # the rest follow from the CPU's measured times
 
 
 def open_system(study: Study) -> Computer:
@@ -37,12 +40,13 @@ def build(study: Study) -> Problem:
         return {"gpu_deadline_use": computer.deadline_use(design, computer.responses(design))}
 
     responses = [Metric(f"{name}_response_ms", "ms", "modelled") for name in computer.splits.names]
+    metrics = [*(metric for metric in driving.metrics if metric.name != "memory_kb"), *METRICS, *responses]
     return Problem(
         computer.stages,
         parameters=specs,
         merged=True,
         valid=computer.valid,
-        metrics=[*(metric for metric in driving.metrics if metric.name != "memory_kb"), *METRICS, *responses],
+        metrics=[replace(metric, volatile=metric.name not in _REPEATABLE) for metric in metrics],
         known=known,
         limits={"gpu_deadline_use": {"max": 1}, "deadline_use": {"max": 1}},
         starts=[usual_design(space)],
@@ -53,6 +57,8 @@ def build(study: Study) -> Problem:
             "one axis after another": one_after_another(space, study.objectives, evaluate)
         },
         report=partial(sections, computer),
+        evidence=partial(layout_evidence, computer),
+        assumptions={**computer.assumptions, **computer.bench.assumptions},
         files=computer.files,
         identity=computer.identity,
     )

@@ -44,7 +44,7 @@ def _joint(result: Result, joint: Sequence[Trial], sequential: Sequence[Trial]) 
         )
         rows.append([name, str(count), str(len(front)), str(beaten), f"{yardstick.hypervolume(front):.1%}", *best])
     text = (
-        "The second method starts from the usual design and settles sizes, precisions, the GPU and the tiling in turn, "
+        "The second method starts from the usual design and settles sizes, precisions, tilings and the GPU in turn, "
         "once for each of several weightings. Both are on the search's seeds, and hypervolume is a share of the two "
         "together."
     )

@@ -30,6 +30,7 @@ def exceedance_figure(runs: Mapping[str, Any], deadline_ms: float | None) -> dic
         span = {"x": [deadline_ms * 1000] * 2, "y": [min(min(trace["y"]) for trace in traces), 1]}
         traces.append({**span, "name": "deadline", "mode": "lines", "line": {"color": GREY, "dash": "dot"}})
     layout = {
+        "height": 360,
         "xaxis": {"title": {"text": "time of a cold call (µs; solid measured, dashed modelled)"}, "type": "log"},
         "yaxis": {"title": {"text": "probability of taking longer"}, "type": "log", "exponentformat": "power"},
     }

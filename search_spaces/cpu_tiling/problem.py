@@ -8,7 +8,7 @@ from typing import Any
 from dse.errors import InputError
 from dse.evaluators.closed_loop.scenario import Lidar
 from dse.evaluators.energy.cpu import cpu_energy
-from dse.evaluators.energy.technology import Technology, find_technology
+from dse.evaluators.energy.technology import ENERGY_ASSUMPTION, Technology, find_technology
 from dse.evaluators.perception.architecture import MAX_PARAMETERS, SIZES, Training
 from dse.evaluators.perception.network import Network
 from dse.evaluators.timing.counting import has_counters
@@ -20,7 +20,7 @@ from dse.problem import Basis, Metric, Problem
 from dse.schema import parse
 from dse.search_spaces.cpu_tiling.choices import parameters, promising
 from dse.search_spaces.cpu_tiling.kernels import RANDOM_NETWORK, Kernel, Toolchain
-from dse.search_spaces.cpu_tiling.sections import sections
+from dse.search_spaces.cpu_tiling.sections import exceedance_evidence, sections
 from dse.search_spaces.cpu_tiling.settings import Settings
 from dse.stages import Call, Stage
 from dse.study.definition import Study
@@ -52,6 +52,13 @@ def build(study: Study) -> Problem:
         starts=promising(specs),
         metrics=_metrics(counted, measured_energy, settings),
         report=partial(sections, kernel, settings),
+        evidence=exceedance_evidence,
+        assumptions={
+            "Timing": f"{'; '.join(c.version for c in toolchain.compilers.values())}. Times hold for the core and the "
+            "interference that they were measured with. A bound rests on independent runs and a light tail.",
+            "Numerics": "Bits and error are checked on 64 inputs. Magnitudes below 2^-40 are taken as zero.",
+            **({} if measured_energy else {"Energy": ENERGY_ASSUMPTION}),
+        },
         files=lambda design, _: kernel(design).files(settings.symbol),
         identity={**toolchain.identity, "the network": network.args, "the technology": technology},
     )
@@ -105,11 +112,11 @@ def _metrics(counted: Basis, measured_energy: bool, settings: Settings) -> list[
             "cycles", "", "measured", "time_us at the clock that the reference kernel saw, so steady as that moves."
         ),
         Metric("time_us", "µs", "measured", "the 10th percentile of warm calls, which other work disturbs least."),
-        Metric("memory_kb", "kB", "measured", "code, static buffers, weights and stack."),
+        Metric("memory_kb", "kB", "measured", "code, static buffers, weights and stack.", volatile=False),
         Metric("error", "", "simulated", "the largest difference from the original network over its largest output."),
         energy,
-        Metric("wcet_ms", "ms", "modelled", wcet, caveat="unproven"),
-        Metric("unproven", "", "modelled", "1 if the cold samples failed a test that a bound needs."),
+        Metric("wcet_ms", "ms", "modelled", wcet, caveat="unproven", volatile=True),
+        Metric("unproven", "", "modelled", "1 if the cold samples failed a test that a bound needs.", volatile=True),
         Metric("warm_median_us", "µs", "measured"),
         Metric("warm_p99_us", "µs", "measured"),
         Metric("cold_median_us", "µs", "measured", "with the kernel's code and data flushed from every cache."),
@@ -119,7 +126,7 @@ def _metrics(counted: Basis, measured_energy: bool, settings: Settings) -> list[
         Metric("drift", "", "measured", "by what share the time of a fixed reference kernel varied meanwhile."),
         Metric("instructions", "", counted, "in one call; checked to be the same for different inputs."),
         Metric("l1_misses", "", counted, "first-level data read misses in one warm call."),
-        Metric("ipc", "", counted, "instructions in a cycle."),
+        Metric("ipc", "", counted, "instructions in a cycle.", volatile=True),
         Metric("code_kb", "kB", "measured", "the kernel's code and static buffers."),
         Metric("stack_bytes", "B", "measured"),
     ]

@@ -39,6 +39,19 @@ def sections(kernel: Callable[..., Kernel], settings: Settings, result: Result, 
     return [_wcet(result, runs, list(lines)), _versions(result, rows, best), _scaling(lines, compute)]
 
 
+def exceedance_evidence(result: Result, trial: Trial, _: Compute) -> list[Section]:
+    if "wcet_ms" not in trial.metrics:
+        return []
+    run = _worst_run(result, trial)
+    text = f"No bound, so the deadline is unproven: {run['wcet']['refused']}." if run["wcet"]["refused"] else ""
+    figure = exceedance_figure({f"trial {trial.number}": run}, _deadline_ms(result))
+    return [Section("Exceedance", [text] * bool(text), figures=[figure])]
+
+
+def _deadline_ms(result: Result) -> float | None:
+    return result.notes["study"]["identity"]["limits"].get("wcet_ms", {}).get("max")
+
+
 def _worst_run(result: Result, trial: Trial) -> dict[str, Any]:
     runs = [run for run in result.evidence(trial) if run and "wcet" in run]
     return max(runs, key=lambda run: run["wcet"]["bound"] or run["wcet"]["observed_max"])
@@ -52,13 +65,14 @@ def _wcet(result: Result, runs: Mapping[str, Any], drawn: list[str]) -> Section:
         bound = f"{wcet['bound']:.4g}" if wcet["bound"] else f"none, so unproven; {wcet['refused']}"
         rows.append([name, f"{wcet['samples']:,}", str(disturbed), *times, bound])
     columns = ["design", "samples", "disturbed", *(f"{c} (µs, measured)" for c in ("median", "99%", "maximum"))]
-    deadline_ms = result.notes["study"]["identity"]["limits"].get("wcet_ms", {}).get("max")
     text = (
         "Cold-cache calls, each design in its worst measurement. A design without a bound was held to the deadline by "
         "its longest observed time alone, which proves nothing."
     )
     grid = Grid([*columns, f"bound at {wcet['probability']:g} (µs, modelled)"], rows)
-    return Section("WCET", [text], [grid], [exceedance_figure({name: runs[name] for name in drawn}, deadline_ms)])
+    return Section(
+        "WCET", [text], [grid], [exceedance_figure({name: runs[name] for name in drawn}, _deadline_ms(result))]
+    )
 
 
 def _versions(result: Result, rows: Mapping[str, Mapping[str, Any]], best: Trial) -> Section:

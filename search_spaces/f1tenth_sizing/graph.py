@@ -31,9 +31,15 @@ _METRICS = (
     Metric("max_deviation_m", "m", "simulated", "each start's largest distance from the ideal car, averaged."),
     Metric("worst_deviation_m", "m", "simulated", "the largest distance from the ideal car in any start."),
     Metric("min_clearance_m", "m", "simulated", "the least gap between the car's body and a wall in any start."),
-    Metric("collisions", "starts", "simulated", "the number of starts from which the car touches a wall."),
+    Metric("collisions", "starts", "simulated", "the number of starts from which the car touches a wall.", fatal=True),
 )
 _WORST_SCENARIO = Metric("worst_scenario_deviation_m", "m", "simulated", "avg_deviation_m in the worst scenario.")
+
+DRIVING_ASSUMPTIONS = {
+    "Closed loop": "A bicycle model in steps of 10 ms at a set speed, steered by pure pursuit from the three estimates "
+    "alone. The LiDAR sees only walls, with Gaussian noise. Deviation from given starts is no proof of safety.",
+    "Estimators": "Trained on simulated scans of the same kind of track, unless they are the user's own files.",
+}
 
 
 class Graph:

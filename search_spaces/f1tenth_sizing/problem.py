@@ -3,8 +3,8 @@
 from functools import partial
 
 from dse.problem import Problem
-from dse.search_spaces.f1tenth_sizing.graph import Graph
-from dse.search_spaces.f1tenth_sizing.sections import sections
+from dse.search_spaces.f1tenth_sizing.graph import DRIVING_ASSUMPTIONS, Graph
+from dse.search_spaces.f1tenth_sizing.sections import sections, trajectory_evidence
 from dse.search_spaces.f1tenth_sizing.sensitivity import orderings, relative_errors
 from dse.study.definition import Study
 
@@ -22,6 +22,8 @@ def build(study: Study) -> Problem:
         sensitivity=partial(orderings, graph),
         errors=partial(relative_errors, graph),
         report=partial(sections, graph),
+        evidence=partial(trajectory_evidence, graph),
+        assumptions=DRIVING_ASSUMPTIONS,
         files=graph.onnx_files,
         identity=graph.identity,
     )

@@ -28,6 +28,18 @@ def sections(graph: Graph, result: Result, compute: Compute) -> list[Section]:
     return [trajectories, _groups(graph, result.searched), _networks(graph, result, driven, compute)]
 
 
+def trajectory_evidence(graph: Graph, result: Result, trial: Trial, compute: Compute) -> list[Section]:
+    """The design's worst scenario on its worst seed."""
+    runs = [(run, index) for kept in result.evidence(trial) if kept for index, run in enumerate(kept.get("runs", []))]
+    if not runs:
+        return []
+    run, index = max(runs, key=lambda pair: pair[0][METRIC])
+    title = (
+        f"{graph.names[index]}{', ' * bool(graph.names[index])}worst seed: {run[METRIC]:.3f} m on average (simulated)"
+    )
+    return [Section("Trajectories", figures=[trajectory_figure(compute(graph.ideals[index]), [(title, run)])])]
+
+
 def _label(trial: Trial) -> str:
     sizes = [str(trial.design[component]) for component in COMPONENTS]
     timing = [f"{name}={value:g}" for name, value in trial.design.items() if name not in COMPONENTS]

@@ -16,7 +16,7 @@ def trajectory_figure(ideal: dict[str, Any], panels: Sequence[tuple[str, dict[st
     width_px = 1000 / len(panels) - 40
     data: list[dict[str, Any]] = []
     layout: dict[str, Any] = {
-        "height": 140 + min(round(width_px * (high[1] - low[1]) / (high[0] - low[0])), 700),
+        "height": 140 + min(round(width_px * (high[1] - low[1]) / (high[0] - low[0])), 700 if ideal["closed"] else 330),
         "margin": {"t": 70, "r": 10, "b": 50, "l": 50},
         "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "top", "yref": "container"},
         "annotations": [],

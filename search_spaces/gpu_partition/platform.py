@@ -18,7 +18,7 @@ from dse.evaluators.gpu.workload import Workload, of_detector, of_estimator, of_
 from dse.evaluators.timing.plan import Outline
 from dse.parameters import Design
 from dse.search_spaces.f1tenth_sizing.candidates import OnnxFile
-from dse.search_spaces.f1tenth_sizing.graph import Graph
+from dse.search_spaces.f1tenth_sizing.graph import DRIVING_ASSUMPTIONS, Graph
 from dse.search_spaces.gpu_partition.settings import Periodic, Settings
 from dse.search_spaces.gpu_partition.splits import Groups, Splits
 from dse.space import DesignKey, design_key
@@ -48,6 +48,16 @@ class Platform:
     def identity(self) -> dict[str, Any]:
         hardware = [self.nominal, self.profile, self.technology]
         return {**self.driving.identity, "the device or its profile": hardware, "a tenant": self.others}
+
+    @property
+    def assumptions(self) -> dict[str, str]:
+        constants = "fitted to a profile" if self.profile else "assumed, not measured"
+        return {
+            **DRIVING_ASSUMPTIONS,
+            "GPU": f"Launches, waves and bandwidth for each layer, with constants {constants}. Tenants of a partition "
+            "run whole inferences in order of arrival, and every estimate has its worst delay all the time.",
+            "Power": "Counted operations and bytes times a technology table, plus idle power and that of busy SMs.",
+        }
 
     def parameters(self) -> dict[str, dict[str, Any]]:
         return {**{name: {"ordered": sizes} for name, sizes in self.driving.sizes.items()}, **self.splits.parameters()}

@@ -8,7 +8,7 @@ from dse.problem import Metric, Problem
 from dse.schema import parse
 from dse.search_spaces.gpu_partition.platform import Platform
 from dse.search_spaces.gpu_partition.rules import all_rules, delay_ordering, fixed_rules
-from dse.search_spaces.gpu_partition.sections import sections
+from dse.search_spaces.gpu_partition.sections import layout_evidence, sections
 from dse.search_spaces.gpu_partition.settings import Settings
 from dse.space import Space
 from dse.stages import Call
@@ -61,6 +61,8 @@ def build(study: Study) -> Problem:
         sensitivity=partial(delay_ordering, platform, space),
         baselines=lambda compute, seeds, _: {n: [d] for n, d in all_rules(platform, space, compute, seeds).items()},
         report=partial(sections, platform, space),
+        evidence=partial(layout_evidence, platform),
+        assumptions=platform.assumptions,
         files=lambda design, seed: {**platform.deployment(design), **driving.onnx_files(design, seed)},
         identity=platform.identity,
     )

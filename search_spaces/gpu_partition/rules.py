@@ -57,4 +57,4 @@ def _design(platform: Platform, space: Space, weights: dict[str, float], by_dead
         )
 
     groups = platform.splits.proportional(str(base.get("kind", platform.nominal.kinds[0])), weights, enough)
-    return space.changed(base, platform.splits.spell(groups))
+    return Space(platform.parameters()).changed(base, platform.splits.spell(groups))  # the study may allow less

@@ -2,6 +2,7 @@
 
 import statistics
 from collections.abc import Mapping
+from typing import Any
 
 from dse.analysis.intervals import estimate, paired_difference
 from dse.evaluators.closed_loop.scenario import COMPONENTS
@@ -12,6 +13,7 @@ from dse.problem import Compute
 from dse.reporting.figures import BLUE, GREY, ORANGE, literal
 from dse.reporting.section import Grid, Section
 from dse.result import Result
+from dse.search_spaces.f1tenth_sizing.sections import trajectory_evidence
 from dse.search_spaces.gpu_partition.platform import Platform
 from dse.search_spaces.gpu_partition.rules import all_rules
 from dse.space import Space, design_key
@@ -36,9 +38,19 @@ def sections(platform: Platform, space: Space, result: Result, compute: Compute)
         *_launch_bound(platform.responses(best.design)),
     ]
     shown = {f"Trial {trial.number}": trial.design for trial in (best, worst)}
-    tables = [layout_grid(platform, design, platform.responses(design), name) for name, design in shown.items()]
+    tables = [_layout_grid(platform, design, platform.responses(design), name) for name, design in shown.items()]
     figures = [_timeline(platform, shown), _delay_figure(platform, driven)]
     return [Section("Where the time goes", text, tables, figures), rules, model_section(platform)]
+
+
+def layout_evidence(platform: Platform, result: Result, trial: Trial, compute: Compute) -> list[Section]:
+    """An evaluation's own responses, where it kept them, include those on the CPU."""
+    kept: dict[str, Any] = next(
+        (each["responses"] for each in result.evidence(trial) if each and "responses" in each), {}
+    )
+    responses = {name: Response(**fields) for name, fields in kept.items()} or platform.responses(trial.design)
+    layout = Section("Layout", tables=[_layout_grid(platform, trial.design, responses)])
+    return [layout, *trajectory_evidence(platform.driving, result, trial, compute)]
 
 
 def _launch_bound(responses: Mapping[str, Response]) -> list[str]:
@@ -46,7 +58,7 @@ def _launch_bound(responses: Mapping[str, Response]) -> list[str]:
     return [f"Bound by the cost of launching kernels, so that more SMs hardly speed them up: {names}."] * bool(names)
 
 
-def layout_grid(platform: Platform, design: Design, responses: Mapping[str, Response], caption: str = "") -> Grid:
+def _layout_grid(platform: Platform, design: Design, responses: Mapping[str, Response], caption: str = "") -> Grid:
     places = {
         t.name: f"{number}: {p.share}" for number, p in enumerate(platform.partitions(design), 1) for t in p.tenants
     }

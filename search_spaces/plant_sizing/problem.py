@@ -58,6 +58,10 @@ def build(study: Study) -> Problem:
         known=lambda design: {settings.cost: round(math.fsum(candidate.cost for candidate in chosen(design)), 9)},
         sensitivity=partial(_linearised, loop, catalogue),
         errors=lambda *_: {state: [c.error / _error_range(o) for c in o.values()] for state, o in catalogue.items()},
+        assumptions={
+            "Plant": "The study's own equations, with each estimate's error bounded by its catalogue entry and its "
+            "latency rounded up to whole steps. The catalogue's errors and costs are taken as given."
+        },
         identity={
             "the plant's code": digests,
             "the catalogue": [[astuple(candidate) for candidate in options.values()] for options in catalogue.values()],

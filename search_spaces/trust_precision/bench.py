@@ -46,6 +46,17 @@ class Bench:
         footage = [self._search, self._held_out]
         return {"the detector": [self.graph, weights], "the footage": footage, "the technology": self.technology}
 
+    @property
+    def assumptions(self) -> dict[str, str]:
+        faults, labelled = self.settings.faults, all(stretch.labels is not None for stretch in self._search)
+        source = "Real" if self.settings.footage else "Synthetic, with a detector trained on the like"
+        reference = "its labels" if labelled else "the fault-free FP32 detector wherever there are no labels"
+        return {
+            "Footage": f"{source}; judged against {reference}.",
+            "Faults": f"Bit flips in the convolutions' arithmetic only: a mean of {self.rate:.3g} in one frame of "
+            f"every {faults.period} on each accelerator, in mode {faults.mode}.",
+        }
+
     def part(self, seed: int) -> list[Stretch]:
         """The search's seeds see one part of the footage, and all others the held-out part."""
         return self._search if seed in self._search_seeds else self._held_out

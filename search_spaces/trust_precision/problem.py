@@ -2,12 +2,13 @@
 
 from functools import partial
 
+from dse.evaluators.energy.technology import ENERGY_ASSUMPTION
 from dse.evaluators.redundancy.summary import LEAST_BASELINE
 from dse.problem import Metric, Problem
 from dse.schema import parse
 from dse.search_spaces.trust_precision.bench import Bench
 from dse.search_spaces.trust_precision.choices import parameters, system_of
-from dse.search_spaces.trust_precision.sections import sections
+from dse.search_spaces.trust_precision.sections import detection_evidence, sections
 from dse.search_spaces.trust_precision.settings import Settings
 from dse.study.definition import Study
 
@@ -45,5 +46,7 @@ def build(study: Study) -> Problem:
         known=lambda design: bench.costs(system_of(design)),
         held_out=True,
         report=partial(sections, bench),
+        evidence=partial(detection_evidence, bench),
+        assumptions={**bench.assumptions, "Energy": f"{ENERGY_ASSUMPTION} A replica shares the primary's fetches."},
         identity=bench.identity,
     )

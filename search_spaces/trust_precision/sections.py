@@ -17,6 +17,7 @@ from dse.result import Result
 from dse.search_spaces.trust_precision.bench import Bench
 from dse.search_spaces.trust_precision.choices import system_of
 from dse.search_spaces.trust_precision.pictures import rescue_figure
+from dse.trial import Trial
 
 _PICTURES = 3
 
@@ -26,6 +27,7 @@ def sections(bench: Bench, result: Result, compute: Compute) -> list[Section]:
     seed = (study["fresh_seeds"] or study["seeds"])[0]
     trusting = [t for t in result.front if t.design.get("scheme") == "trust"]
     systems = {"TRUST, FP16 and FP13": slides}
+    trusting = [trial for trial in trusting if system_of(trial.design) != slides]
     for trial in sorted(trusting, key=lambda trial: trial.metrics["errors_per_frame"])[:1]:
         systems[f"TRUST, trial {trial.number}"] = system_of(trial.design)
     systems |= {f"{scheme.capitalize()}, FP16": system_of({"scheme": scheme}) for scheme in ("lockstep", "triple")}
@@ -38,12 +40,7 @@ def sections(bench: Bench, result: Result, compute: Compute) -> list[Section]:
     histograms = compute(
         {name: bench.judge(s, seed)["evidence"]["detection"]["histogram"] for name, s in alone.items()}
     )
-    rescues = [
-        (found, stretch)
-        for found, stretch in zip(compute(bench.rescues(slides, seed)), bench.part(seed), strict=True)
-        if found
-    ]
-    pictures = [rescue_figure(*pair) for pair in sorted(rescues, key=lambda pair: -pair[0]["confidence"])[:_PICTURES]]
+    pictures = _pictures(bench, slides, seed, compute, _PICTURES)
     caption = "Frames in which faults in the FP16 primary hid an object, and an FP13 replica restored it (simulated)."
     return [
         _fixed(bench, judged, seed),
@@ -51,6 +48,23 @@ def sections(bench: Bench, result: Result, compute: Compute) -> list[Section]:
         *[Section("Restored objects", [caption], figures=pictures)] * bool(pictures),
         _energy(bench, slides, alone),
     ]
+
+
+def detection_evidence(bench: Bench, result: Result, trial: Trial, compute: Compute) -> list[Section]:
+    kept = [each["detection"] for each in result.evidence(trial) if each]
+    if not kept:
+        return []
+    tallies = {"The primary alone": kept[0]["baseline"], "This design, primary struck": kept[0]["struck"][0]}
+    figures = [_bars(bench, {name: tally[BY_CONFIDENCE:] for name, tally in tallies.items()}, "errors")]
+    if trial.design.get("scheme") == "trust" and trial in result.front:
+        seed = result.notes["study"]["fresh_seeds" if trial.fresh else "seeds"][0]
+        figures += _pictures(bench, system_of(trial.design), seed, compute, 1)
+    return [Section("Detections", figures=figures)]
+
+
+def _pictures(bench: Bench, system: System, seed: int, compute: Compute, count: int) -> list[dict[str, Any]]:
+    rescues = [pair for pair in zip(compute(bench.rescues(system, seed)), bench.part(seed), strict=True) if pair[0]]
+    return [rescue_figure(*pair) for pair in sorted(rescues, key=lambda pair: -pair[0]["confidence"])[:count]]
 
 
 def _formats(slides: System) -> dict[str, Any]:
@@ -96,26 +110,26 @@ def _fixed(bench: Bench, judged: Mapping[str, Mapping[str, Any]], seed: int) -> 
     return Section("Faults fixed", text, [Grid(columns, rows)])
 
 
-def _by_confidence(bench: Bench, trust: Mapping[str, Any], histograms: Mapping[str, Any]) -> Section:
+def _bars(bench: Bench, series: Mapping[str, Any], title: str) -> dict[str, Any]:
     edges = np.linspace(bench.settings.confidence, 1, BINS + 1)
     ranges = [f"{low:.0%} to {high:.0%}" for low, high in pairwise(edges)]
+    data = [
+        {"type": "bar", "name": name, "x": ranges, "y": counts.tolist(), "marker": {"color": colour}}
+        for (name, counts), colour in zip(series.items(), PALETTE, strict=False)
+    ]
+    titles = {"xaxis": "confidence", "yaxis": f"{title} (simulated)"}
+    return {"data": data, "layout": {"height": 320, **{axis: {"title": {"text": t}} for axis, t in titles.items()}}}
 
-    def bars(series: Mapping[str, Any], title: str) -> dict[str, Any]:
-        data = [
-            {"type": "bar", "name": name, "x": ranges, "y": counts.tolist(), "marker": {"color": colour}}
-            for (name, counts), colour in zip(series.items(), PALETTE, strict=False)
-        ]
-        titles = {"xaxis": "confidence", "yaxis": f"{title} (simulated)"}
-        return {"data": data, "layout": {"height": 340, **{axis: {"title": {"text": t}} for axis, t in titles.items()}}}
 
+def _by_confidence(bench: Bench, trust: Mapping[str, Any], histograms: Mapping[str, Any]) -> Section:
     tallies = {
         "Baseline": trust["baseline"],
         "TRUST, primary struck": trust["struck"][0],
         "TRUST, replica struck": trust["struck"][1],
     }
     figures = [
-        bars(histograms, "objects without faults"),
-        bars({n: t[BY_CONFIDENCE:] for n, t in tallies.items()}, "errors"),
+        _bars(bench, histograms, "objects without faults"),
+        _bars(bench, {n: t[BY_CONFIDENCE:] for n, t in tallies.items()}, "errors"),
     ]
     text = "How sure each format is without faults, and the confidence of the objects that faults add or remove."
     return Section("Confidence", [text], figures=figures)

@@ -99,7 +99,7 @@ def test_the_model_meets_its_closed_forms():
 
 
 def test_what_each_kind_of_split_shares():
-    copy, heavy = Tenant("copy", COPY, 1, 1), Tenant("heavy", HEAVY, 10, 10)
+    copy, heavy = Tenant("copy", COPY, 0.5, 1), Tenant("heavy", HEAVY, 10, 10)
 
     def service(kind, value, neighbour):
         own = Partition(share("a100", kind, value), (Tenant("own", COPY, 10, 10),))

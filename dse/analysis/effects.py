@@ -1,0 +1,42 @@
+"""How much of an objective's variation each parameter explains, from the trials at hand."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from dse.trial import Trial
+
+_MOST_TRIALS = 5000
+_BINS = 6
+
+
+def main_effects(trials: Sequence[Trial], parameters: Sequence[str], metrics: Sequence[str]) -> dict[str, list[float]]:
+    """For each parameter that varies, omega squared of each metric's ranks: the share of their variance that lies
+    between its values, less what chance would put there. A number with many values is cut into bins."""
+    trials = trials[:: len(trials) // _MOST_TRIALS + 1]
+    ranks = np.column_stack([_ranks([trial.metrics[name] for trial in trials]) for name in metrics])
+    ranks -= ranks.mean(axis=0)
+    total, effects = (ranks**2).sum(axis=0), {}
+    for name in parameters:
+        groups = _groups([trial.design.get(name) for trial in trials])
+        sizes = np.bincount(groups)
+        if 1 < len(sizes) < len(trials):
+            between = np.array([np.sum(np.bincount(groups, column) ** 2 / sizes) for column in ranks.T])
+            within = (total - between) / (len(trials) - len(sizes))
+            effects[name] = ((between - (len(sizes) - 1) * within) / (total + within + 1e-30)).clip(0, 1).tolist()
+    return effects
+
+
+def _ranks(values: Sequence[Any]) -> Any:
+    _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return (np.cumsum(counts) - counts / 2)[places]
+
+
+def _groups(values: list[Any]) -> Any:
+    present = [value for value in values if value is not None]
+    if len(set(present)) > 2 * _BINS and all(isinstance(value, int | float) for value in present):
+        edges = np.quantile(present, np.arange(1, _BINS) / _BINS)
+        values = [None if value is None else np.searchsorted(edges, value) for value in values]
+    codes: dict[Any, int] = {}
+    return np.array([codes.setdefault(value, len(codes)) for value in values])

@@ -1,0 +1,110 @@
+"""The commands that read a result folder for a review."""
+
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Exit, Option
+
+import dse
+from dse.cli.options import Folder, Format, MovedStudy, OutFile, OutputFormat, Workers
+from dse.cli.output import FAILED, NOTHING_FEASIBLE, print_as, users_output_aside
+
+
+def show(folder: Folder, format: OutputFormat = Format.TEXT) -> None:
+    """Print a result's front."""
+    print_result(folder, format)
+
+
+def pick(
+    folder: Folder,
+    limit: Annotated[
+        list[str] | None, Option(metavar="'METRIC<=X'", help="Or >=. It must hold in every replicate.")
+    ] = None,
+    weight: Annotated[list[str] | None, Option(metavar="OBJECTIVE=W", help="Objectives left out weigh 0.")] = None,
+    knee: Annotated[bool, Option("--knee", help="The knee, whatever the study's rule.")] = False,
+    format: OutputFormat = Format.TEXT,
+) -> None:
+    """Choose one design. The status is 3 if none qualifies."""
+    from dse.reporting.answer import answer
+    from dse.reporting.exports import trial_data
+    from dse.reporting.terminal import render_text
+    from dse.review.picking import parse_limits, parse_weights, rule_for
+
+    result = dse.load(folder)
+    given = answer(result, rule_for(result, parse_limits(limit or []), parse_weights(weight or []), knee))
+
+    def data() -> dict[str, Any]:
+        left = [{**vars(margin), "limit": margin.limit.model_dump(exclude_none=True)} for margin in given.margins]
+        return {
+            "status": result.status,
+            "trial": given.trial and trial_data(result, given.trial),
+            "why": given.why[0],
+            "margins": left,
+        }
+
+    print_as(format, data, lambda: render_text([given.section]))
+    raise Exit(0 if given.trial else NOTHING_FEASIBLE)
+
+
+def report(
+    folder: Folder, format: Annotated[str, Option(help="html, or md with figures.")] = "html", out: OutFile = None
+) -> None:
+    """Write the report of a result, finished or not."""
+    print(dse.report(_loaded(folder), out, format=format))
+
+
+def export(
+    folder: Folder, format: Annotated[str, Option(help="json, csv, xlsx or optuna.")] = "json", out: OutFile = None
+) -> None:
+    """Write every trial. JSON and CSV go to standard output unless --out is given."""
+    written = dse.export(_loaded(folder), format, out)
+    if isinstance(written, Path):
+        print(written)
+    elif out is None:
+        sys.stdout.write(written)
+
+
+def diff(
+    old: Annotated[Path, Argument(help="A result folder.")],
+    new: Annotated[Path, Argument(help="A later one.")],
+    format: OutputFormat = Format.TEXT,
+) -> None:
+    """Say what changed between two results, and whether beyond the noise."""
+    difference = dse.diff(old, new)
+    print_as(format, difference.data, lambda: str(difference))
+
+
+def verify(
+    folder: Folder,
+    sample: Annotated[int, Option(help="How many designs.")] = 3,
+    tolerance: Annotated[float, Option(help="For objectives that rest on a measurement, as a share.")] = 0.25,
+    study: MovedStudy = None,
+    workers: Workers = None,
+    format: OutputFormat = Format.TEXT,
+) -> None:
+    """Evaluate a sample again without the cache. The status is 1 if it differs."""
+    with users_output_aside():
+        outcome = dse.verify(folder, sample=sample, tolerance=tolerance, study=study, workers=workers, progress=True)
+    print_as(format, lambda: {"passed": outcome.passed, **asdict(outcome)}, lambda: str(outcome))
+    raise Exit(0 if outcome.passed else FAILED)
+
+
+def print_result(result: "dse.Result | Path", format: Format) -> None:
+    def data() -> dict[str, Any]:
+        from dse.reporting.exports import summary_data, trial_data
+
+        opened = dse.load(result)
+        return {**summary_data(opened), "front": [trial_data(opened, trial) for trial in opened.front]}
+
+    print_as(format, data, lambda: dse.show(result))
+
+
+def _loaded(folder: Path) -> "dse.Result":
+    from dse.reporting.overview import unfinished
+
+    result = dse.load(folder)
+    if warning := unfinished(result):
+        print(warning, file=sys.stderr)
+    return result

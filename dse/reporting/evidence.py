@@ -1,0 +1,72 @@
+"""What the report shows of one design besides its metrics."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from dse.analysis.decision import choose, study_rule
+from dse.reporting.figures import BLUE, literal
+from dse.reporting.section import Grid, Section
+from dse.result import Result
+from dse.trial import Trial
+
+_MOST_DESIGNS, _MOST_BYTES = 100, 2_500_000
+_MOST_ITEMS, _MOST_POINTS = 30, 500
+
+
+def gather_evidence(result: Result, show: Callable[[Trial], Sequence[Section]]) -> dict[str, list[dict[str, Any]]]:
+    """By trial number, while there is room: the recommended design, designs spread along the front, and then others."""
+    front = result.front[:: len(result.front) // _MOST_DESIGNS + 1]
+    trials = [*filter(None, [choose(result, study_rule(result))]), *front, *result.trials[:_MOST_DESIGNS]]
+    gathered, size = {}, 0
+    for number, trial in list({trial.number: trial for trial in trials}.items())[:_MOST_DESIGNS]:
+        if size < _MOST_BYTES and (sections := [asdict(section) for section in show(trial)]):
+            gathered[str(number)], size = sections, size + len(json.dumps(sections))
+    return gathered
+
+
+def plain_evidence(result: Result, trial: Trial) -> list[Section]:
+    """Whatever an evaluation kept on its first seed: series as lines, pairs as paths, and the rest as text."""
+    rows, figures = [], []
+    for name, value in _items(next(iter(result.evidence(trial)), None) or {}, ""):
+        numbers = _numbers(value)
+        if numbers is None:
+            rows.append([name, str(value)[:300]])
+        else:
+            every = len(numbers) // _MOST_POINTS + 1
+            x, y = numbers[::every].T if numbers.ndim == 2 else (np.arange(len(numbers))[::every], numbers[::every])
+            line = {"x": _finite(x), "y": _finite(y), "mode": "lines", "line": {"color": BLUE}}
+            figures.append(
+                {
+                    "data": [line],
+                    "layout": {"height": 240, "showlegend": False, "yaxis": {"title": {"text": literal(name)}}},
+                }
+            )
+        if len(rows) + len(figures) == _MOST_ITEMS:
+            break
+    tables = [Grid(["item", "value"], rows)] * bool(rows)
+    return [Section("Evidence from the first seed", tables=tables, figures=figures)] * bool(rows or figures)
+
+
+def _items(value: Any, name: str) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, Mapping):
+        for key, item in value.items():
+            yield from _items(item, f"{name}.{key}" if name else str(key))
+    else:
+        yield name, value
+
+
+def _numbers(value: Any) -> Any:
+    try:
+        numbers = np.asarray(value)
+    except ValueError:  # rows of unequal lengths
+        return None
+    drawn = numbers.dtype.kind in "fiu" and numbers.shape[1:] in ((), (2,)) and numbers.ndim and len(numbers) > 4
+    return numbers if drawn else None
+
+
+def _finite(values: Iterable[float]) -> list[float | None]:
+    return [float(f"{value:.6g}") if np.isfinite(value) else None for value in values]

@@ -1,0 +1,81 @@
+"""A short summary for slides and minutes: Markdown, with its figures as SVG and PNG."""
+
+import re
+import warnings
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from dse.analysis.comparison import compare_stored
+from dse.analysis.decision import study_rule
+from dse.reporting.answer import answer
+from dse.reporting.comparison import verdict_section
+from dse.reporting.figures import front_figures, plain
+from dse.reporting.overview import front_section
+from dse.reporting.provenance import provenance_section
+from dse.reporting.section import Grid, Section
+from dse.result import Result
+
+_MOST_ROWS = 15
+_MARKERS = {"x-thin": "x", "diamond": "D", "square": "s", "triangle-up": "^", "star": "*"}
+
+
+def render_summary(result: Result, file: Path) -> str:
+    """The text for `file`. Its figures are written beside it, and named after it."""
+    given, comparison = answer(result, study_rule(result)), compare_stored(result)
+    blocks = [f"# {escaped(result.name)}", *_section(given.section), *_section(front_section(result, _MOST_ROWS))]
+    for number, figure in enumerate(front_figures(comparison, given.trial), 1):
+        names = [f"{file.stem}_front_{number}.{kind}" for kind in ("svg", "png")]
+        _draw(figure, [file.with_name(name) for name in names])
+        blocks.append(f"![The front]({quote(names[1])})\n\n[As SVG]({quote(names[0])})")
+    blocks += _section(verdict_section(comparison)) if len(comparison.standings) > 1 else []
+    blocks += _section(Section("Provenance", tables=provenance_section(result).tables[:1]))
+    return "\n\n".join(blocks) + "\n"
+
+
+def escaped(text: str) -> str:
+    """Text that no Markdown reader takes for markup. An underscore inside a word is none."""
+    text = re.sub(
+        r"[\\`*\[\]|$~]|(?<![^\W_])_|_(?![^\W_])|^[#=+-]|#$",
+        r"\\\g<0>",
+        " ".join(re.sub(r"[\x00-\x1f\x7f]", " ", text).split()),
+    )
+    return re.sub(r"^(\d+)([.)] )", r"\1\\\2", text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def _section(section: Section) -> list[str]:
+    return [f"## {escaped(section.title)}", *map(escaped, section.text), *map(_table, section.tables)]
+
+
+def _table(grid: Grid) -> str:
+    head, *rows = ("| " + " | ".join(map(escaped, cells)) + " |" for cells in (grid.columns, *grid.rows))
+    return "\n".join([head, "|" + "---|" * len(grid.columns), *rows])
+
+
+def _draw(figure: dict[str, Any], files: list[Path]) -> None:
+    """One of `front_figures`."""
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    with matplotlib.rc_context({"text.parse_math": False, "svg.fonttype": "none"}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the SVG keeps such text
+        axes = (picture := Figure((8, 4.5), layout="constrained")).add_subplot()
+        for trace in (trace for trace in figure["data"] if trace.get("visible", True) is True):
+            marker, line = trace["marker"], trace.get("line", {})
+            axes.errorbar(
+                trace["x"], trace["y"], *(trace.get(bars, {}).get("array") for bars in ("error_y", "error_x")),
+                label=plain(trace["name"]), color=marker["color"], markersize=marker["size"] * 0.75, linewidth=1,
+                marker=_MARKERS.get(marker["symbol"].removesuffix("-open"), "o"),
+                fillstyle="none" if marker["symbol"].endswith("-open") else "full",
+                linestyle="" if "lines" not in trace["mode"] else ":" if "dash" in line else "-",
+                drawstyle={"hv": "steps-post"}.get(line.get("shape", ""), "default"),
+            )  # fmt: skip
+        for name, axis in (("x", axes.xaxis), ("y", axes.yaxis)):
+            given = figure["layout"][f"{name}axis"]
+            axes.set(**{f"{name}label": plain(given["title"]["text"]), f"{name}scale": given.get("type", "linear")})
+            if given.get("type") == "log":
+                axis.set_major_formatter("{x:g}")
+        axes.grid(color="#e4e7ea")
+        picture.legend(loc="outside upper left", ncols=3, frameon=False, fontsize="small")
+        for file in files:
+            picture.savefig(file, dpi=180)

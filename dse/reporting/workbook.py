@@ -1,0 +1,56 @@
+"""A result as an xlsx workbook."""
+
+from pathlib import Path
+from typing import Any
+
+from openpyxl import Workbook
+from openpyxl.cell import WriteOnlyCell
+from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
+
+from dse.errors import InputError
+from dse.reporting.exports import trial_table
+from dse.reporting.overview import trial_counts, unfinished
+from dse.reporting.provenance import provenance_section
+from dse.result import Result
+
+_MOST_ROWS = 1_048_575
+
+
+def write_workbook(result: Result, file: Path) -> None:
+    if len(result.trials) > _MOST_ROWS:
+        raise InputError(f"a worksheet holds {_MOST_ROWS:,} trials at most; export these as csv")
+    header, rows = trial_table(result)
+    units = {name + ending: metric.unit for name, metric in result.metrics.items() for ending in ("", "_half_width")}
+    header = [f"{name} ({units[name]})" if units.get(name) else name for name in header]
+    by_number = {row[0]: row for row in rows}
+    about = [["study", result.name], ["status", unfinished(result) or "finished"], ["trials", trial_counts(result)]]
+    sheets: dict[str, list[Any]] = {
+        "Trials": [header, *rows],
+        "Front": [header, *(by_number[trial.number] for trial in result.front)],
+        "Metrics": [
+            ["metric", "unit", "basis", "meaning"],
+            *([m.name, m.unit, m.basis, m.description] for m in result.metrics.values()),
+        ],
+        "Study": [
+            ["item", "value"],
+            *about,
+            *(row for table in provenance_section(result).tables[:2] for row in table.rows),
+        ],
+    }
+    with file.open("wb") as stream:
+        book = Workbook(write_only=True)
+        for title, table in sheets.items():
+            sheet = book.create_sheet(title)
+            sheet.freeze_panes = "A2"
+            for row in table:
+                sheet.append(
+                    [_text(sheet, cell) if isinstance(cell, str) and cell not in ("ok", "") else cell for cell in row]
+                )
+        book.save(stream)
+
+
+def _text(sheet: Any, text: str) -> Any:
+    """Never a formula or an error code, whatever it starts with."""
+    cell = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub("\ufffd", text))
+    cell.data_type, cell.quotePrefix = "s", text.startswith(("=", "+", "-", "@"))
+    return cell
