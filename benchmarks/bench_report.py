@@ -71,9 +71,8 @@ def main():
             result = dse.run(study(objectives), folder, strategy="random", budget=TRIALS, workers=0)
             ours, page = best_seconds(lambda folder=folder: dse.report(folder), 2), folder / "report.html"
             remark(f"{case}: {len(result.front):,} on the front, {ours:.1f} s, {page.stat().st_size / 1e6:.1f} MB")
-            remark(
-                f"{case}: dse show {command_seconds('show', name):.2f} s, dse pick {command_seconds('pick', name):.2f} s"
-            )
+            for command in ("show", "pick"):
+                remark(f"{case}: dse {command} {command_seconds(command, name):.2f} s")
             if shutil.which("chromium"):
                 remark("{}: drawn after {:.1f} s, and responds within {:.1f} s".format(case, *page_seconds(page)))
             if objectives > 3:

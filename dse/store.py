@@ -1,11 +1,14 @@
 """A study's one SQLite file. Only the driver writes it; docs/results.md gives the format."""
 
+import gc
 import json
 import sqlite3
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
+
+from pydantic_core import from_json
 
 from dse.errors import InputError, RunError
 from dse.execution.codec import decode, encode
@@ -61,16 +64,12 @@ class Store:
         self._db.execute("REPLACE INTO trials VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
 
     def trials(self, role: str = SEARCH) -> list[Trial]:
-        rows = self._db.execute(
-            "SELECT number, state, reason, '[' || design || ',' || metrics || ',' || replicates || ']' FROM trials "
-            "WHERE role = ? AND state != 'pending' ORDER BY number",
-            (role,),
-        ).fetchall()
-        parsed = json.loads(f"[{','.join(row[3] for row in rows)}]")  # one call is several times faster than many
-        return [
-            Trial(number, design, state, metrics, replicates, reason)
-            for (number, state, reason, _), (design, metrics, replicates) in zip(rows, parsed, strict=True)
-        ]
+        query = "SELECT number, design, state, metrics, replicates, reason FROM trials WHERE role = ? AND state != 'pending'"
+        with _without_collection():
+            columns = list(zip(*self._db.execute(f"{query} ORDER BY number", (role,)), strict=True))
+            for place in (1, 3, 4) if columns else ():
+                columns[place] = from_json(f"[{','.join(columns[place])}]")  # one call is far faster than many
+            return list(map(Trial, *columns)) if columns else []
 
     def count(self, state: str) -> int:
         return int(self._db.execute("SELECT count(*) FROM trials WHERE state = ?", (state,)).fetchone()[0])
@@ -101,6 +100,18 @@ class Store:
 
     def put(self, key: str, data: bytes) -> None:
         self._db.execute("REPLACE INTO stages (key, result) VALUES (?, ?)", (key, data))
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Python's search for cycles would double the time that it takes to load many trials, which have none."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 @contextmanager

@@ -1,6 +1,8 @@
 """The Pareto front."""
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
+from operator import attrgetter, itemgetter
 
 import moocore
 import numpy as np
@@ -15,7 +17,8 @@ def signs(objectives: Mapping[str, str]) -> Floats:
 
 def costs(trials: Sequence[Trial], objectives: Mapping[str, str]) -> Floats:
     """[trial, objective], with less being better in every column."""
-    values = np.array([[trial.metrics[name] for name in objectives] for trial in trials]).reshape(-1, len(objectives))
+    rows = map(itemgetter(*objectives), map(attrgetter("metrics"), trials))
+    values = np.fromiter(chain.from_iterable(rows) if len(objectives) > 1 else rows, float).reshape(-1, len(objectives))
     return rounded(values * signs(objectives))
 
 
@@ -32,7 +35,7 @@ def nondominated(points: Floats) -> list[int]:
         return []
     kept = points[:, 0] == points.min() if points.shape[1] == 1 else moocore.is_nondominated(points, keep_weakly=True)
     rows = np.flatnonzero(kept)
-    return [int(row) for row in rows[np.lexsort(points[rows].T[::-1])]]
+    return rows[np.lexsort(points[rows].T[::-1])].tolist()
 
 
 def pareto_front(trials: Sequence[Trial], objectives: Mapping[str, str]) -> list[Trial]:

@@ -25,17 +25,21 @@ class Yardstick:
     def __init__(self, trials: Sequence[Trial], objectives: Mapping[str, str]) -> None:
         self._objectives = objectives
         points = costs([trial for trial in trials if trial.state == "ok"], objectives)
-        front = points[nondominated(points)]
+        self.rows = nondominated(points)
+        """The front's places among the feasible trials."""
+
+        front = points[self.rows]
         self._ideal = front.min(axis=0)
         widths = np.where(np.ptp(front, axis=0) > 0, np.ptp(front, axis=0), np.ptp(points, axis=0))
         self._widths = np.where(widths > 0, widths, 1)
-        self._front = (front - self._ideal) / self._widths
+        self.points = (points - self._ideal) / self._widths
+        self._front = self.points[self.rows]
         self._kept = _MAX_POINTS / len(front) if len(objectives) > 3 else 1
         self._whole = _hypervolume(self._thinned(self._front))
 
     def hypervolume(self, trials: Sequence[Trial]) -> float:
         """As a share of the front's."""
-        return self.share(self.scaled(trials))
+        return self.share(self._scaled(trials))
 
     def share(self, points: Floats) -> float:
         return min(_hypervolume(self._thinned(points)) / self._whole, 1)
@@ -46,7 +50,7 @@ class Yardstick:
 
     def igd_plus(self, trials: Sequence[Trial]) -> float | None:
         """The mean distance by which the trials fall short of each point of the front."""
-        points = self.scaled(trials)
+        points = self._scaled(trials)
         return (
             float(moocore.igd_plus(points[nondominated(points)], ref=self._thinned(self._front)))
             if len(points)
@@ -55,9 +59,9 @@ class Yardstick:
 
     def on_front(self, trials: Sequence[Trial]) -> int:
         members = set(map(tuple, self._front.tolist()))
-        return sum(tuple(point) in members for point in self.scaled(trials).tolist())
+        return sum(tuple(point) in members for point in self._scaled(trials).tolist())
 
-    def scaled(self, trials: Sequence[Trial]) -> Floats:
+    def _scaled(self, trials: Sequence[Trial]) -> Floats:
         feasible = [trial for trial in trials if trial.state == "ok"]
         scaled: Floats = (costs(feasible, self._objectives) - self._ideal) / self._widths
         return scaled
@@ -89,8 +93,10 @@ def recent_gain(trials: Sequence[Trial], objectives: Mapping[str, str]) -> Recen
     window = max(_MIN_WINDOW, len(trials) // 4)
     if len(trials) <= window or not any(trial.state == "ok" for trial in trials):
         return None
-    yardstick = Yardstick(trials, objectives)
-    return RecentGain(window, max(1 - yardstick.hypervolume(trials[:-window]), 0), yardstick.on_front(trials[-window:]))
+    yardstick, earlier = Yardstick(trials, objectives), sum(trial.state == "ok" for trial in trials[:-window])
+    return RecentGain(
+        window, 1 - yardstick.share(yardstick.points[:earlier]), sum(row >= earlier for row in yardstick.rows)
+    )
 
 
 def progress_curve(trials: Sequence[Trial], objectives: Mapping[str, str]) -> dict[int, float]:
@@ -99,6 +105,5 @@ def progress_curve(trials: Sequence[Trial], objectives: Mapping[str, str]) -> di
     if not len(feasible):
         return {}
     yardstick = Yardstick(trials, objectives)
-    points = yardstick.scaled(trials)
     marks = np.unique(np.geomspace(1, len(trials), _MARKS if len(objectives) < 5 else _MARKS // 4).round().astype(int))
-    return {int(mark): yardstick.share(points[feasible < mark]) for mark in marks}
+    return {int(mark): yardstick.share(yardstick.points[feasible < mark]) for mark in marks}

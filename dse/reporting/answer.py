@@ -100,7 +100,7 @@ def _margins_grid(result: Result, found: Sequence[Margin]) -> Grid:
     def left(margin: Margin) -> str:
         bound = max(abs(margin.limit.max or 0), abs(margin.limit.min or 0))
         return (
-            "at the limit"
+            ("at the limit" if bound else "met")
             if not margin.left
             else f"{margin.left:.4g}" + (f" ({margin.left / bound:.0%})" if bound else "")
         )

@@ -85,12 +85,12 @@ def _regret_grid(comparison: Comparison, standing: Standing) -> Grid:
         [
             *(f"{row.budget.metrics[name]:.6g}" for name in budgets),
             describe(row.heuristic.design),
-            describe(row.best.design),
+            describe({k: v for k, v in row.best.design.items() if row.heuristic.design.get(k) != v}) or "nothing",
             str(row.gap),
         ]
         for row in rows
     ]
-    columns = [*(f"budget: {name}" for name in budgets), "its best design", "the best known"]
+    columns = [*(f"budget: {name}" for name in budgets), "its best design", "the best known differs in"]
     caption = f"Regret: {standing.name}" + ", on fresh seeds" * _all_fresh(rows)
     return Grid([*columns, f"regret in {heading(result.metrics[comparison.primary])}"], cells, caption)
 

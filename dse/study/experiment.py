@@ -186,7 +186,9 @@ class Experiment:
             "limits": {name: limit.model_dump(exclude_none=True) for name, limit in study.limits.items()},
             "settings": _plain(study.settings),
             "search": {"replicates": study.search.replicates, "seed": study.search.seed},
-            "hashes": {name: value_digest(value)[:16] for name, value in self.problem.identity.items()},
+            "hashes": {
+                name: value_digest(value)[:16] for name, value in self.problem.identity.items() if not _empty(value)
+            },
         }
 
     def description(self) -> dict[str, Any]:
@@ -207,6 +209,10 @@ class Experiment:
             "estimated_size": self._estimated_size,
             "admissible": self.admissible,
         }
+
+
+def _empty(value: Any) -> bool:
+    return isinstance(value, list) and not value
 
 
 @contextmanager

@@ -88,7 +88,7 @@ def test_clicking_through_a_users_report(browser):
         page.mouse.move(x := point["x"] + point["width"] / 2, y := point["y"] + point["height"] / 2)
         page.locator("#scatter .hovertext").wait_for()
         page.mouse.click(x, y)
-        page.locator(f"#detail th:text-is('trial {result.front[0].number}')").first.wait_for()
+        page.locator("#detail tr:has(td:text-is('size')) td:text-is('2')").wait_for()  # the cheapest that is feasible
         page.locator("#trials tbody tr").first.click(modifiers=["Shift"])
         assert page.locator("#detail tr.differs").count() and page.locator("#evidence .figure svg").count()
         assert HOSTILE[0] in page.inner_text("#evidence")
