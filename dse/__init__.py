@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from dse.api import verify as verify
     from dse.errors import InputError as InputError
     from dse.errors import RunError as RunError
+    from dse.housekeeping import cache as cache
     from dse.problem import Metric as Metric
     from dse.problem import Problem as Problem
     from dse.reporting.section import Section as Section
@@ -36,6 +37,7 @@ _EXPORTS = {
     "analysis.ordering": ["Ordering"],
     "api": ["check", "compare", "emit", "run", "sensitivity", "verify"],
     "errors": ["InputError", "RunError"],
+    "housekeeping": ["cache"],
     "problem": ["Metric", "Problem"],
     "reporting.section": ["Section"],
     "reporting.terminal": ["show"],

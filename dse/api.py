@@ -42,21 +42,24 @@ def run(
     budget: int | None = None,
     seed: int | None = None,
     workers: int | None = None,
+    ray: str | None = None,
     overrides: Mapping[str, Any] | None = None,
     retry_failed: bool = False,
+    reuse: str | Path | None = None,
     progress: bool | Watcher = False,
 ) -> Result:
     """Run or resume a study in the folder `out`, and write its report there.
 
-    `workers` defaults to the number of cores; 0 evaluates in this process. `overrides` maps dotted keys of the
-    study to values. `progress` is True for bars on standard error, or a function that receives each update.
+    `workers` defaults to the number of cores; 0 evaluates in this process. `ray` is the address of a cluster.
+    `overrides` maps dotted keys of the study to values. `reuse` names an earlier result whose evaluations still hold.
+    `progress` is True for bars on standard error, or a function that receives each update.
     """
     search = {"search.strategy": strategy, "search.budget": budget, "search.seed": seed}
     overrides = {**(overrides or {}), **{key: value for key, value in search.items() if value is not None}}
     here = Path.cwd()
-    with _driver(study, overrides, workers, cache, progress) as driver:
+    with _driver(study, overrides, workers, cache, progress, ray) as driver:
         folder = here / (out or driver.experiment.study.default_out)
-        run_study(driver, folder, retry_failed, repeating_command(study, overrides))
+        run_study(driver, folder, retry_failed, here / reuse if reuse else None, repeating_command(study, overrides))
     result = replace(load(folder), study=driver.experiment.study)
     report(result)
     return result
@@ -71,6 +74,7 @@ def compare(
     study: StudyLike | None = None,
     cache: str | Path | None = None,
     workers: int | None = None,
+    ray: str | None = None,
     overrides: Mapping[str, Any] | None = None,
     progress: bool | Watcher = False,
 ) -> Comparison:
@@ -86,7 +90,7 @@ def compare(
             raise InputError(f"unknown strategy {name!r}; {suggest(name, STRATEGIES)}")
     if seeds < 1 or (budget is not None and budget < 1):
         raise InputError("seeds and budget should be at least 1")
-    with _driver(_study_of(opened, study), overrides, workers, cache, progress) as driver:
+    with _driver(_study_of(opened, study), overrides, workers, cache, progress, ray) as driver:
         compare_study(driver, opened.folder, list(dict.fromkeys(names)), seeds, budget)
     updated = load(opened.folder)
     report(updated)
@@ -113,6 +117,7 @@ def sensitivity(
     *,
     cache: str | Path | None = None,
     workers: int | None = None,
+    ray: str | None = None,
     overrides: Mapping[str, Any] | None = None,
     progress: bool | Watcher = False,
 ) -> list[Ordering]:
@@ -120,7 +125,7 @@ def sensitivity(
 
     Unless the problem measures its own, this evaluates about two designs for each parameter.
     """
-    with _driver(study, overrides, workers, cache, progress) as driver:
+    with _driver(study, overrides, workers, cache, progress, ray) as driver:
         pool = Pool(driver, None, COMPARISON, driver.experiment.seeds)
         orderings = find_orderings(driver, pool.evaluate)
         StopRules(driver.experiment.study, list(pool.trials.values())).require_a_success()
@@ -162,6 +167,7 @@ def verify(
     tolerance: float = 0.25,
     study: StudyLike | None = None,
     workers: int | None = None,
+    ray: str | None = None,
     progress: bool | Watcher = False,
 ) -> Verification:
     """Evaluate `sample` designs again with an empty cache. Figures must agree to 1e-9, and objectives that rest on a
@@ -171,7 +177,7 @@ def verify(
     opened = load(result)
     with (
         TemporaryDirectory(prefix="dse") as empty,
-        _driver(_study_of(opened, study), None, workers, empty, progress) as driver,
+        _driver(_study_of(opened, study), None, workers, empty, progress, ray) as driver,
     ):
         return verify_result(driver, opened, sample, tolerance)
 
@@ -187,12 +193,13 @@ def _driver(
     workers: int | None,
     cache: str | Path | None,
     progress: bool | Watcher,
+    ray: str | None = None,
 ) -> Iterator[Driver]:
     """The user's code runs in the study's folder, so that its relative paths mean what the study's do."""
-    if workers is None:
+    if workers is None and not ray:
         workers = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    if workers < 0:
-        raise InputError(f"workers should be 0 or more, but is {workers}")
+    if workers is not None and workers < bool(ray):
+        raise InputError(f"workers should be {int(bool(ray))} or more{' on a cluster' * bool(ray)}, but is {workers}")
     shared = FolderCache(cache)
     with ExitStack() as stack:
         try:
@@ -201,7 +208,8 @@ def _driver(
             experiment = Experiment(loaded)
         except InputError as error:
             raise error if isinstance(study, Study) else InputError(f"{study}: {error}") from None
-        yield stack.enter_context(open_driver(experiment, workers, shared, stack.enter_context(_watching(progress))))
+        watcher = stack.enter_context(_watching(progress))
+        yield stack.enter_context(open_driver(experiment, workers, shared, watcher, ray))
 
 
 def _watching(progress: bool | Watcher) -> AbstractContextManager[Watcher | None]:

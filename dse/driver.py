@@ -9,7 +9,6 @@ from dse.execution.cache import FolderCache
 from dse.execution.codec import value_digest
 from dse.execution.evaluation import Evaluation, Finished
 from dse.execution.executor import InlineExecutor
-from dse.execution.ray_executor import RayExecutor
 from dse.execution.scheduler import Scheduler
 from dse.parameters import Design
 from dse.progress import Progress, Watcher, remaining_seconds
@@ -38,6 +37,8 @@ class Driver:
 
     def attach(self, store: Store) -> None:
         self._store = self.scheduler.caches["study"] = store
+        self._measured_on = store.notes().get("measured on", "")
+        self.scheduler.measured_on = self._measured_on or self.scheduler.measured_on
 
     def begin(self, phase: str, total: int = 0, done: int = 0) -> None:
         self._phase, self._total, self._done, self._started, self._active = phase, total, done, 0, 0
@@ -91,8 +92,8 @@ class Driver:
             finished(trial, evidence)
 
         # Designs that all wait for one shared stage leave workers hungry, but more of them would be chosen blindly.
-        most = _IN_FLIGHT * self.scheduler.executor.workers
         while True:
+            most = _IN_FLIGHT * self.scheduler.executor.workers
             while (self._active < lookahead or (self.scheduler.hungry and self._active < most)) and (
                 proposal := propose()
             ):
@@ -105,6 +106,9 @@ class Driver:
 
     def _before_wait(self) -> None:
         if self._store:
+            if self.scheduler.measured_on != self._measured_on:
+                self._store.note("measured on", self.scheduler.measured_on)
+                self._measured_on = self.scheduler.measured_on
             self._store.commit()
         self._tick()
 
@@ -120,11 +124,15 @@ class Driver:
 
 
 @contextmanager
-def open_driver(experiment: Experiment, workers: int, cache: FolderCache, watcher: Watcher | None) -> Iterator[Driver]:
+def open_driver(
+    experiment: Experiment, workers: int | None, cache: FolderCache, watcher: Watcher | None, ray: str | None = None
+) -> Iterator[Driver]:
     """Runs the problem's preflight in this process first, so that a refusal does not wait for Ray."""
     driver = Driver(experiment, cache, watcher)
     driver.scheduler.compute(list(experiment.problem.preflight))
-    if workers:
-        driver.scheduler.executor = RayExecutor(workers, experiment.study.search.timeout_s)
+    if workers != 0:
+        from dse.execution.ray_executor import RayExecutor
+
+        driver.scheduler.executor = RayExecutor(experiment.study, workers, ray)
     with closing(driver.scheduler.executor):
         yield driver

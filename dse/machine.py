@@ -16,3 +16,7 @@ def describe_machine() -> dict[str, str]:
         "system": f"{platform.system()} {platform.release()}",
         "processor": f"{named[1] if named else platform.processor()} ({platform.machine()}, {os.cpu_count()} cores)",
     }
+
+
+def machine_name() -> str:
+    return "{host}: {processor}, {system}".format(**describe_machine())

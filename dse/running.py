@@ -1,6 +1,7 @@
 """One run or comparison from start to finish, leaving the result folder consistent however it ends."""
 
 import heapq
+import sqlite3
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,13 +15,13 @@ from dse.finalists import confirm_front, confirm_regrets
 from dse.heuristics.baselines import size_costs
 from dse.heuristics.ladder import starting_rungs
 from dse.heuristics.planning import complete_order, find_orderings, own_baselines, plan_heuristics
-from dse.machine import describe_machine
+from dse.machine import describe_machine, machine_name
 from dse.pool import Pool
 from dse.problem import Evaluate
 from dse.provenance import now, software
 from dse.reporting.evidence import gather_evidence
 from dse.result import read_result
-from dse.resume import continues, require_same_study
+from dse.resume import adopt_evaluations, continues, require_same_study
 from dse.search.race import race
 from dse.search.registry import UNSEEDED, choose_strategy, create_strategy
 from dse.search.strategy import Context
@@ -33,7 +34,7 @@ from dse.trial import Trial
 _PRUNED_SAMPLE = 20_000
 
 
-def run_study(driver: Driver, folder: Path, retry_failed: bool, command: str) -> None:
+def run_study(driver: Driver, folder: Path, retry_failed: bool, reuse: Path | None, command: str) -> None:
     experiment = driver.experiment
     name = choose_strategy(experiment, experiment.study.search.strategy)
     with write_store(folder) as store:
@@ -43,6 +44,7 @@ def run_study(driver: Driver, folder: Path, retry_failed: bool, command: str) ->
             store.drop(FRESH, COMPARISON_FRESH)
         if retry_failed:
             store.reopen_failed()
+        reused = adopt_evaluations(store, experiment, reuse) if reuse else []
         driver.attach(store)
         store.note("study", {**experiment.description(), "strategy": name})
         store.note("source", study_source(experiment.study, folder))
@@ -54,16 +56,17 @@ def run_study(driver: Driver, folder: Path, retry_failed: bool, command: str) ->
         try:
             seeded = experiment.study.search.seeded and name not in UNSEEDED
             order = _order(experiment, find_orderings(driver)) if seeded else []
-            starts = [*experiment.starts, *starting_rungs(experiment, order)]
+            starts = [*reused, *experiment.starts, *starting_rungs(experiment, order)]
             context = Context(experiment, experiment.study.search.seed, starts, order)
             reason = driver.search(store, create_strategy(name, context), context)
             store.note("pruned", [] if context.taken else list(map(asdict, _nearest_pruned(experiment))))
             _analyse(driver, store, folder)
         except BaseException as error:
             state = "failed" if isinstance(error, Exception) else "interrupted"
-            store.note("status", {"state": state, "reason": str(error).partition("\n")[0]})
+            with suppress(sqlite3.Error):  # a full disk has no room for this either
+                store.note("status", {"state": state, "reason": str(error).partition("\n")[0]})
             raise
-        store.note("run", {**run, "ended": now()})
+        store.note("run", {**run, "ended": now(), "workers": sorted(driver.scheduler.machines - {"", machine_name()})})
         store.note("status", {"state": "finished", "reason": reason})
 
 

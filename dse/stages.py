@@ -1,7 +1,7 @@
 """Stages, and the calls to them that make up a design's evaluation."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from pkgutil import resolve_name
 from typing import Any, Literal
@@ -28,6 +28,14 @@ class Stage:
 
     alone: bool = False
     """For a measurement: nothing else of this study runs meanwhile, nor any other study's stage that is alone."""
+
+    pinned: bool = False
+    """Runs on the machine that measures, and is cached for that machine. One that runs alone always is."""
+
+    cpus: float = 1
+    gpus: float = 0
+    resources: Mapping[str, float] = field(default_factory=dict)
+    """Named resources of a Ray cluster. A study's [resources] replace these three."""
 
     label: str = ""
 

@@ -64,9 +64,11 @@ class Store:
         self._db.execute("REPLACE INTO trials VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
 
     def trials(self, role: str = SEARCH) -> list[Trial]:
-        query = "SELECT number, design, state, metrics, replicates, reason FROM trials WHERE role = ? AND state != 'pending'"
+        query = "SELECT number, design, state, metrics, replicates, reason FROM trials WHERE role = ?"
         with _without_collection():
-            columns = list(zip(*self._db.execute(f"{query} ORDER BY number", (role,)), strict=True))
+            columns = list(
+                zip(*self._db.execute(f"{query} AND state != 'pending' ORDER BY number", (role,)), strict=True)
+            )
             for place in (1, 3, 4) if columns else ():
                 columns[place] = from_json(f"[{','.join(columns[place])}]")  # one call is far faster than many
             return list(map(Trial, *columns)) if columns else []
@@ -93,6 +95,10 @@ class Store:
     def clear(self) -> None:
         for table in ("notes", "trials", "stages"):
             self._db.execute(f"DELETE FROM {table}")
+
+    def copy_stages(self, other: "Store") -> None:
+        rows = other._db.execute("SELECT key, result FROM stages")
+        self._db.executemany("INSERT OR IGNORE INTO stages (key, result) VALUES (?, ?)", rows)
 
     def get(self, key: str) -> bytes | None:
         row = self._db.execute("SELECT result FROM stages WHERE key = ?", (key,)).fetchone()
@@ -166,7 +172,8 @@ def _connect(file: Path, mode: str) -> Iterator[sqlite3.Connection]:
     except sqlite3.DatabaseError as error:
         if getattr(error, "sqlite_errorname", "") in ("SQLITE_NOTADB", "SQLITE_CORRUPT", "SQLITE_ERROR"):
             raise InputError(f"{file} is not a readable study: {error}") from None
-        raise RunError(f"{file}: {error}") from None
+        advice = "; make room, and run again to continue" * ("disk" in str(error))
+        raise RunError(f"{file}: {error}{advice}") from None
     finally:
         if db:
             db.close()

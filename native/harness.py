@@ -13,7 +13,7 @@ from dse.native.processes import NativeError, output_of
 @dataclass(frozen=True)
 class Machine:
     identity: str = ""
-    """Enters the key of each measurement, so that two machines never share one."""
+    """Enters the key of each measurement, so that two runners never share one."""
 
     runner: tuple[str, ...] = ()
     """Put before the program's path and arguments."""

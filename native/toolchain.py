@@ -80,6 +80,9 @@ def build(
         def run(*command: str) -> str:
             return output_of(command, command[0], _COMPILE_S, folder=folder)
 
+        if (found := run(compiler.command[0], "--version").strip().partition("\n")[0]) != compiler.version:
+            raise InputError(f"the machine that measures has {found}, but the driver has {compiler.version}")
+
         def linked(kernel: str) -> bytes:
             run(*host.command, "harness.o", kernel, "-o", "program")
             return Path(folder, "program").read_bytes()

@@ -1,6 +1,7 @@
 """Small problems and shortcuts that several test files use."""
 
 import os
+import shutil
 import subprocess
 import sys
 import warnings
@@ -36,6 +37,23 @@ training = { steps = 150 }
 
 def cli(*args, **options):
     return subprocess.run([*DSE, *map(str, args)], capture_output=True, text=True, timeout=300, **options)
+
+
+def isolated(setup="true"):
+    """A command's prefix for mounts and a network of its own, with nothing but loopback. The test skips without."""
+    prefix = [
+        "unshare",
+        "--net",
+        "--mount",
+        "--map-root-user",
+        "sh",
+        "-c",
+        f'ip link set lo up && {setup} && exec "$@"',
+        "sh",
+    ]
+    if not (shutil.which("unshare") and shutil.which("ip")) or subprocess.run([*prefix, "true"]).returncode:
+        pytest.skip("needs unshare and ip, and the right to create namespaces")
+    return prefix
 
 
 def write(name, text):

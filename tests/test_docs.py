@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
-from support import write, write_onnx, write_ring
+from support import cli, write, write_onnx, write_ring
 from torch import nn
 
 import dse
@@ -12,7 +12,9 @@ import dse
 DOCS = Path(__file__).parents[1] / "docs"
 
 
-@pytest.mark.parametrize("page", ["cpu-tiling.md", "own-problem.md", "own-vehicle.md", "plants.md", "python.md"])
+@pytest.mark.parametrize(
+    "page", ["architecture.md", "cpu-tiling.md", "own-problem.md", "own-vehicle.md", "plants.md", "python.md"]
+)
 def test_the_examples_on_a_page(page):
     write_ring()
     write_onnx(nn.Linear(1080, 1), (1, 1080), "my_width.onnx")
@@ -30,3 +32,23 @@ def test_the_examples_on_a_page(page):
         assert len(result.trials) == 3 and all(trial.state != "failed" for trial in result.trials)
     for script in scripts:
         exec(script, {"__name__": "__main__"})
+
+
+def test_the_tutorials_commands():
+    commands = re.findall(r"^ +dse (.*)", (DOCS / "tutorial.md").read_text(encoding="utf-8"), re.MULTILINE)
+    for command in commands:
+        words = command.split()
+        done = cli(*words, *["--workers", 0] * (words[0] in ("run", "compare", "verify")))
+        assert done.returncode == 0, done.stderr
+    assert len(commands) == 9
+
+
+def test_links_lead_somewhere():
+    for page in [DOCS.parent / "README.md", *DOCS.glob("*.md")]:
+        for name, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+            target = page.parent / name if name else page
+            titles = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE) if anchor else []
+            assert target.exists() and (not anchor or anchor in [t.lower().replace(" ", "-") for t in titles]), (
+                page,
+                name,
+            )

@@ -3,6 +3,7 @@
 import io
 import os
 import shlex
+import signal
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -17,6 +18,7 @@ from dse.cli.options import (
     Format,
     MovedStudy,
     OutputFormat,
+    Ray,
     Sets,
     StudyName,
     Workers,
@@ -43,16 +45,18 @@ def run(
     budget: Annotated[int | None, Option(help="The most designs to evaluate.")] = None,
     seed: Annotated[int | None, Option(help="Replaces search.seed.")] = None,
     workers: Workers = None,
+    ray: Ray = None,
     sets: Sets = None,
     retry_failed: Annotated[bool, Option("--retry-failed", help="Evaluate the failed trials again.")] = False,
+    reuse: Annotated[Path | None, Option(metavar="DIR", help="Start from an earlier result's evaluations.")] = None,
     format: OutputFormat = Format.TEXT,
 ) -> None:
     """Run or resume a study, and write its report."""
     try:
         with users_output_aside():
             result = dse.run(
-                study, out, cache=cache, strategy=strategy, budget=budget, seed=seed, workers=workers,
-                overrides=overrides(sets), retry_failed=retry_failed, progress=True,
+                study, out, cache=cache, strategy=strategy, budget=budget, seed=seed, workers=workers, ray=ray,
+                overrides=overrides(sets), retry_failed=retry_failed, reuse=reuse, progress=True,
             )  # fmt: skip
     except KeyboardInterrupt:
         print("Interrupted. Finished work is saved; run the same command to continue.", file=sys.stderr)
@@ -80,6 +84,7 @@ def sensitivity(
     study: StudyName,
     cache: Cache = None,
     workers: Workers = None,
+    ray: Ray = None,
     sets: Sets = None,
     format: OutputFormat = Format.TEXT,
 ) -> None:
@@ -89,7 +94,9 @@ def sensitivity(
     from dse.reporting.terminal import render_text
 
     with users_output_aside():
-        orderings = dse.sensitivity(study, cache=cache, workers=workers, overrides=overrides(sets), progress=True)
+        orderings = dse.sensitivity(
+            study, cache=cache, workers=workers, ray=ray, overrides=overrides(sets), progress=True
+        )
     print_as(format, lambda: orderings_data(orderings), lambda: render_text([sensitivity_section(orderings)]))
 
 
@@ -116,6 +123,7 @@ def compare(
     study: MovedStudy = None,
     cache: Cache = None,
     workers: Workers = None,
+    ray: Ray = None,
     sets: Sets = None,
     format: OutputFormat = Format.TEXT,
 ) -> None:
@@ -125,7 +133,7 @@ def compare(
     with users_output_aside():
         comparison = dse.compare(
             folder, strategies=strategies or (), seeds=seeds, budget=budget, study=study, cache=cache,
-            workers=workers, overrides=overrides(sets), progress=True,
+            workers=workers, ray=ray, overrides=overrides(sets), progress=True,
         )  # fmt: skip
     print_as(format, lambda: comparison_data(comparison), lambda: str(comparison))
 
@@ -164,6 +172,18 @@ def wcet(
     print_as(format, lambda: vars(result), lambda: render_text([wcet_section(result)]))
 
 
+@app.command()
+def cache(
+    cache: Cache = None,
+    older_than: Annotated[float | None, Option(metavar="DAYS", help="Remove entries unused for that long.")] = None,
+    max_gb: Annotated[float | None, Option(help="Remove the least recently used, down to this size.")] = None,
+    format: OutputFormat = Format.TEXT,
+) -> None:
+    """Show what the stage cache holds, or prune it."""
+    state = dse.cache(cache, older_than_days=older_than, max_gb=max_gb)
+    print_as(format, lambda: vars(state), lambda: str(state))
+
+
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # users' names may be in any script, whatever the locale
@@ -172,6 +192,7 @@ def main() -> None:
 
         for entry in entry_points(group="dse.commands"):
             app.command(entry.name)(entry.load())
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # as a batch system ends a job
     try:
         app()
     except (InputError, RunError, OSError) as error:

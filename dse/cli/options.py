@@ -17,6 +17,7 @@ MovedStudy = Annotated[str | None, Option(help="The study file, if it has moved 
 Folder = Annotated[Path, Argument(metavar="DIR", help="A result folder.")]
 Cache = Annotated[Path | None, Option(help="The folder of stage results. Default: $DSE_CACHE, else the user's cache.")]
 Workers = Annotated[int | None, Option(help="Default: one for each core. 0 evaluates in this process.")]
+Ray = Annotated[str | None, Option(metavar="ADDRESS", help="A Ray cluster's head, as HOST:PORT or auto.")]
 Sets = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a key, as in search.seed=3.")]
 OutputFormat = Annotated[Format, Option("--format")]
 OutFile = Annotated[Path | None, Option(help="The file to write.")]

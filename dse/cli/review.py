@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option
 
 import dse
-from dse.cli.options import Folder, Format, MovedStudy, OutFile, OutputFormat, Workers
+from dse.cli.options import Folder, Format, MovedStudy, OutFile, OutputFormat, Ray, Workers
 from dse.cli.output import FAILED, NOTHING_FEASIBLE, print_as, users_output_aside
 
 
@@ -82,11 +82,14 @@ def verify(
     tolerance: Annotated[float, Option(help="For objectives that rest on a measurement, as a share.")] = 0.25,
     study: MovedStudy = None,
     workers: Workers = None,
+    ray: Ray = None,
     format: OutputFormat = Format.TEXT,
 ) -> None:
     """Evaluate a sample again without the cache. The status is 1 if it differs."""
     with users_output_aside():
-        outcome = dse.verify(folder, sample=sample, tolerance=tolerance, study=study, workers=workers, progress=True)
+        outcome = dse.verify(
+            folder, sample=sample, tolerance=tolerance, study=study, workers=workers, ray=ray, progress=True
+        )
     print_as(format, lambda: {"passed": outcome.passed, **asdict(outcome)}, lambda: str(outcome))
     raise Exit(0 if outcome.passed else FAILED)
 

@@ -8,7 +8,7 @@ import site
 import sys
 import sysconfig
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cache, lru_cache, partial
 from importlib import metadata
 from importlib.machinery import PathFinder
@@ -51,11 +51,27 @@ def imported_by(name: str) -> dict[str, str]:
 
 def script_digest(file: Path, folder: Path) -> str:
     """The same for a file that is run as a program, and so imports from its own folder or from `folder`."""
-    source = file.read_bytes()
+    with _as_script(file, folder) as names:
+        return _hash([file.read_bytes(), list(map(module_digest, names))])
+
+
+def script_sources(file: Path, folder: Path) -> list[Path]:
+    with _as_script(file, folder) as names:
+        return [source for name in names for source in own_sources(name)]
+
+
+def own_sources(name: str) -> list[Path]:
+    """The files of a module and of all that it imports, without those of libraries and of this package."""
+    sources = (_source(module) for module in imported_by(name) if module.partition(".")[0] != "dse")
+    return [source for source in sources if source and not is_library_path(str(source))]
+
+
+@contextmanager
+def _as_script(file: Path, folder: Path) -> Iterator[list[str]]:
     before, sys.path = sys.path, [str(file.parent), str(folder), *sys.path]
     package = ".".join(file.parent.relative_to(folder).parts) if file.is_relative_to(folder) else ""
     try:
-        return _hash([source, [module_digest(name) for name in _imports(source, package) if not _installed(name)]])
+        yield [name for name in _imports(file.read_bytes(), package) if not _installed(name)]
     finally:
         sys.path = before
 
@@ -69,7 +85,11 @@ def is_users_module(module: ModuleType) -> bool:
     file = getattr(module, "__file__", None)
     if not file or module.__name__.partition(".")[0] == "dse":
         return False
-    return not str(file).startswith(_library_folders()) or "/dse/studies/" in str(file)
+    return not is_library_path(str(file))
+
+
+def is_library_path(path: str) -> bool:
+    return path.startswith(_library_folders()) and "/dse/studies/" not in path
 
 
 def _hash(description: Any) -> str:

@@ -1,5 +1,6 @@
 """Where a stage runs: the interface, and running in this process."""
 
+import errno
 import os
 import time
 import traceback
@@ -9,7 +10,8 @@ from typing import Protocol
 
 from dse.errors import InputError
 from dse.execution.codec import encode
-from dse.stages import Call
+from dse.machine import machine_name
+from dse.stages import Call, Stage
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,8 @@ class Failure:
     message: str
     details: str = ""
     bad_input: bool = False
+    stops_run: bool = False
+    """The machine is at fault, not the design."""
 
     def __str__(self) -> str:
         return f"{self.message}\n{self.details}".strip()
@@ -26,10 +30,19 @@ class Failure:
 class Outcome:
     result: bytes | Failure
     seconds: float = 0.0
+    log: str = ""
+    machine: str = ""
 
 
 class Executor(Protocol):
-    workers: int
+    isolates: bool
+    """Whether it keeps other calls away from one that must run alone."""
+
+    @property
+    def workers(self) -> int: ...
+
+    def measuring_machine(self, stage: Stage) -> str:
+        """Names the one machine on which this run's pinned stages, and those that run alone, take place."""
 
     def start(self, key: str, call: Call) -> None:
         """Begin a call whose arguments hold no other calls."""
@@ -63,13 +76,17 @@ def failure_from(error: BaseException) -> Failure:
     """The message and traceback, without the frame that caught it."""
     frames = error.__traceback__ and error.__traceback__.tb_next
     message = f"{type(error).__name__}: {error}".strip().splitlines()[0]
-    return Failure(message, "".join(traceback.format_exception(type(error), error, frames)))
+    full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+    return Failure(message, "".join(traceback.format_exception(type(error), error, frames)), stops_run=full)
 
 
 class InlineExecutor:
     """No workers and no timeout, so that a debugger can step into a stage."""
 
-    workers = 1
+    workers, isolates = 1, False
+
+    def measuring_machine(self, stage: Stage) -> str:
+        return machine_name()
 
     def start(self, key: str, call: Call) -> None:
         self._next = key, call

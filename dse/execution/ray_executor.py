@@ -1,138 +1,220 @@
-"""Run stages on an embedded Ray that talks to nothing but this machine."""
+"""Run stages on Ray: an embedded one, or a cluster whose machines share no folder with this one."""
 
-import logging
 import os
 import secrets
 import shutil
-import signal
 import sys
-import tempfile
-import threading
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections import OrderedDict
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache, partial
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from dse.errors import InputError, RunError
-from dse.execution.executor import Failure, Outcome, execute
-from dse.stages import Call
+from dse.execution.code_digest import is_library_path
+from dse.execution.executor import Failure, Outcome
+from dse.execution.ray_session import ray_session
+from dse.execution.runner import Surroundings
+from dse.execution.shipping import Parcels, pack_for_cluster, pack_locally, parcel_of
+from dse.execution.supervisor import Order, parcel_folder, supervise
+from dse.machine import machine_name
+from dse.stages import Call, Stage
+from dse.study.definition import Needs, Study
+from dse.study.files import study_files
 
 _POLL_S = 0.25
-_OBJECT_STORE_BYTES = 256 << 20
-_TOKEN = secrets.token_hex(32)  # Ray reads it once in each process
+_CENSUS_S = 1.0
+_MOST_LOSSES = 8  # of one call's worker, before the run stops
+_MOST_PARCELS = 500  # that Ray keeps at hand
+MEASURING = "measuring"
+
+
+@dataclass
+class _Job:
+    key: str
+    stage: Stage
+    order: Order
+    parcels: dict[str, Any]
+    needs: Needs
+    losses: int = 0
+    placeable_at: float = 0.0
 
 
 class RayExecutor:
-    """Starts Ray on first use. If the caller's program has started Ray already, that one is used and left running."""
+    """Starts or joins Ray on first use. A lost worker or machine costs a design nothing: its call is sent again."""
 
-    def __init__(self, workers: int, timeout_s: float) -> None:
-        self.workers = workers
-        self._timeout_s = timeout_s
-        self._ray: Any = None
-        self._running: dict[Any, tuple[str, float]] = {}
+    def __init__(self, study: Study, workers: int | None, address: str | None = None) -> None:
+        """On a cluster `workers` only caps the calls in flight."""
+        self._study, self._most, self._address = study, workers, address
+        self.isolates = bool(address)
+        self._running: dict[Any, _Job] = {}
         self._cleanup = ExitStack()
-        self._home = os.environ.get("HOME", str(Path.home()))
+        self._token, self._home = secrets.token_hex(8), os.environ.get("HOME", str(Path.home()))
+        self._nodes: list[dict[str, Any]] = []
+        self._counted_at = -_CENSUS_S
+        self._measuring: tuple[str, dict[str, Any]] | None = None
+        self._stored: OrderedDict[str, Any] = OrderedDict()
+        self._packed_stage = lru_cache(maxsize=256)(partial(self._pack, with_files=False))
+        self._task = lru_cache(maxsize=256)(self._make_task)
+
+    @cached_property
+    def _ray(self) -> Any:
+        return self._cleanup.enter_context(ray_session(self._address, self._most or 1))
+
+    @property
+    def workers(self) -> int:
+        if not self._address:
+            return self._most or 1
+        cores = max(int(sum(node["Resources"].get("CPU", 0) for node in self._census())), 1)
+        return min(cores, self._most or cores)
+
+    def _census(self) -> list[dict[str, Any]]:
+        if time.monotonic() > self._counted_at + _CENSUS_S:
+            self._nodes, self._counted_at = [node for node in self._ray.nodes() if node["Alive"]], time.monotonic()
+        return self._nodes
+
+    @cached_property
+    def _surroundings(self) -> tuple[Surroundings, dict[str, Any]]:
+        path = tuple(str(Path(entry).absolute()) for entry in sys.path)
+        here = Surroundings(self._token, version("safety-dse"), str(self._study.folder), path)
+        if not self._address:
+            return replace(here, home=self._home), {}
+        own = tuple(entry for entry in path if not is_library_path(entry))
+        parcel = self._ray.put(parcel_of(study_files(self._study), Path("/")))
+        return replace(here, module_path=own, study_parcel="study"), {"study": parcel}
+
+    def measuring_machine(self, stage: Stage) -> str:
+        """On a cluster, the first node by name that has what the study's measurements need. The run keeps to it."""
+        if not self._address:
+            return machine_name()
+        if self._measuring is None:
+            wanted = _amounts(self._needs(stage).model_copy(update={"cpus": 0}))
+            able = [node for node in self._census() if _has(node, wanted)]
+            if not able:
+                raise InputError(f"no node of the cluster has {wanted}, which {stage.name} needs for its measurements")
+            node = min(able, key=lambda node: (node["NodeManagerHostname"], node["NodeID"]))
+            self._measuring = self._ray.get(self._on(node, machine_name)), node
+        return self._measuring[0]
+
+    def _needs(self, stage: Stage) -> Needs:
+        given = self._study.resources
+        entries = [given.get(MEASURING) if stage.pinned or stage.alone else None, given.get(stage.name)]
+        own = Needs(cpus=stage.cpus, gpus=stage.gpus, named=dict(stage.resources))
+        return own.model_copy(
+            update={k: v for e in filter(None, entries) for k, v in e.model_dump(exclude_unset=True).items()}
+        )
 
     def start(self, key: str, call: Call) -> None:
-        if self._ray is None:
-            self._ray = self._cleanup.enter_context(_embedded_ray(self.workers))
-            self._task = self._ray.remote(num_cpus=1, max_retries=0)(_work)
-            # Workers start now, so that no call's timeout pays for it.
-            self._ray.get([self._task.remote(None, self._home) for _ in range(self.workers)])
+        needs = self._needs(call.stage)
+        if needs.named and not self._address:
+            raise InputError(
+                f"{call.stage.name} needs the resources {needs.named}, which only a cluster has; give --ray"
+            )
         try:
-            reference = self._task.remote(call, self._home)
-        except TypeError as error:
-            cause = error.__cause__ or error
-            raise InputError(f"{call.stage.name} cannot be sent to a worker ({cause}); run with 0 workers") from None
-        self._running[reference] = key, time.monotonic() + self._timeout_s
+            stage, own = self._packed_stage(call.stage)
+            arguments, more = self._pack((call.args, call.kwargs), with_files=True)
+        except (TypeError, ValueError, NotImplementedError, RuntimeError) as error:
+            raise InputError(f"{call.stage.name} cannot be sent to a worker ({error}); run with 0 workers") from None
+        parcels = {**self._surroundings[1], **{name: self._store(name, make) for name, make in (own | more).items()}}
+        order = Order(stage, arguments, list(parcels), self._study.search.timeout_s, needs.cpus, needs.memory_gb)
+        self._send(_Job(key, call.stage, order, parcels, needs))
+
+    def _pack(self, value: Any, with_files: bool) -> tuple[bytes, Parcels]:
+        return pack_for_cluster(value, with_files) if self._address else pack_locally(value)
+
+    def _store(self, name: str, make: Callable[[], Any]) -> Any:
+        self._stored[name] = self._stored.pop(name, None) or self._ray.put(make())
+        if len(self._stored) > _MOST_PARCELS:
+            self._stored.popitem(last=False)
+        return self._stored[name]
+
+    def _send(self, job: _Job) -> None:
+        """A measurement takes every core of its machine, so that Ray puts nothing beside it."""
+        cpus, node_id = job.needs.cpus if self._address else min(job.needs.cpus, self.workers), None
+        if self._measuring and (job.stage.alone or job.stage.pinned):
+            node = self._measuring[1]
+            cores, node_id = node["Resources"].get("CPU", 0), node["NodeID"]
+            cpus = cores if job.stage.alone else min(cpus, cores)
+        job.needs, job.placeable_at = job.needs.model_copy(update={"cpus": cpus}), time.monotonic()
+        task = self._task(cpus, job.needs.gpus, tuple(job.needs.named.items()), node_id)
+        self._running[task.remote(self._surroundings[0], job.order, job.parcels)] = job
+
+    def _make_task(self, cpus: float, gpus: float, named: Any, node_id: str | None, function: Any = None) -> Any:
+        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+        options = {"scheduling_strategy": NodeAffinitySchedulingStrategy(node_id, soft=False)} if node_id else {}
+        amounts = {"num_cpus": cpus, "num_gpus": gpus, "resources": dict(named)}
+        return self._ray.remote(max_retries=0, max_calls=0, **amounts, **options)(function or _work)
+
+    def _on(self, node: Mapping[str, Any], function: Callable[..., Any], *arguments: Any) -> Any:
+        return self._make_task(0, 0, (), node["NodeID"], _call).remote(function, *arguments)
 
     def wait(self) -> list[tuple[str, Outcome]]:
-        ready, _ = self._ray.wait(list(self._running), timeout=_POLL_S)
-        ended = [(self._running.pop(reference)[0], self._outcome(reference)) for reference in ready]
-        for reference, (key, deadline) in list(self._running.items()):
-            if time.monotonic() > deadline and not self._ray.wait([reference], timeout=0)[0]:
-                self._ray.cancel(reference, force=True)
-                del self._running[reference]
-                failure = Failure(f"timed out after {self._timeout_s:g} s (search.timeout_s)")
-                ended.append((key, Outcome(failure, self._timeout_s)))
-        return ended
+        ready, rest = self._ray.wait(list(self._running), timeout=_POLL_S)
+        if ready and rest:
+            ready += self._ray.wait(rest, num_returns=len(rest), timeout=0)[0]
+        if not ready:
+            self._require_room()
+        ended = [(job := self._running.pop(reference), self._outcome(reference, job)) for reference in ready]
+        return [(job.key, outcome) for job, outcome in ended if outcome]
 
-    def _outcome(self, reference: Any) -> Outcome:
+    def _outcome(self, reference: Any, job: _Job) -> Outcome | None:
         errors = self._ray.exceptions
         try:
-            outcome: Outcome = self._ray.get(reference)
-        except (errors.WorkerCrashedError, errors.OutOfMemoryError) as error:
-            return Outcome(Failure("the worker process died: a crash in native code, or out of memory", str(error)))
+            return self._ray.get(reference)
         except errors.RayError as error:
-            raise RunError(f"Ray failed: {error}") from None
-        return outcome
+            job.losses, cause = job.losses + 1, str(error).strip()
+            if isinstance(error, errors.OutOfMemoryError) and job.losses > 2:
+                return Outcome(Failure("ran out of memory, and Ray ended its worker", cause))
+            if isinstance(error, errors.TaskUnschedulableError | errors.TaskPlacementGroupRemoved):
+                raise RunError(
+                    f"the machine that measures has left, or lacks what {job.stage.name} needs: {cause}"
+                ) from None
+            if job.losses > _MOST_LOSSES:
+                raise RunError(
+                    f"Ray lost {job.stage.name} {job.losses} times; run again to continue: {cause}"
+                ) from None
+        self._send(job)
+        return None
+
+    def _require_room(self) -> None:
+        """A cluster may yet grow, so it has as long as a stage would."""
+        for job in self._running.values():
+            if any(_has(node, _amounts(job.needs)) for node in self._census()):
+                job.placeable_at = time.monotonic()
+            elif time.monotonic() > job.placeable_at + job.order.timeout_s * bool(self._address):
+                raise RunError(f"no machine has {_amounts(job.needs)}, which {job.stage.name} needs")
 
     def close(self) -> None:
-        for reference in self._running:
-            self._ray.cancel(reference, force=True)
-        self._cleanup.close()
+        with self._cleanup, suppress(Exception):  # Ray may be what failed
+            for reference in self._running:
+                self._ray.cancel(reference, force=True)
+            if self._address and "_surroundings" in vars(self):
+                tidying = [self._on(node, _remove_parcels, self._token) for node in self._census()]
+                self._ray.wait(tidying, num_returns=len(tidying), timeout=10)
 
 
-def _work(call: Call | None, home: str) -> Outcome | None:
-    os.environ["HOME"] = home
-    return execute(call) if call else None
+def _amounts(needs: Needs) -> dict[str, float]:
+    return {name: amount for name, amount in {"CPU": needs.cpus, "GPU": needs.gpus, **needs.named}.items() if amount}
 
 
-@contextmanager
-def _environment(values: Mapping[str, str]) -> Iterator[None]:
-    before = {name: os.environ.get(name) for name in values}
-    os.environ.update(values)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            if value is None:
-                os.environ.pop(name, None)
-            else:
-                os.environ[name] = value
+def _has(node: Mapping[str, Any], amounts: Mapping[str, float]) -> bool:
+    return all(node["Resources"].get(name, 0) >= amount for name, amount in amounts.items())
 
 
-@contextmanager
-def _embedded_ray(workers: int) -> Iterator[Any]:
-    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
-        yield sys.modules["ray"]
-        return
-    with ExitStack() as stack:
-        # Not TMPDIR: Ray's socket paths must fit in 107 bytes.
-        folder = tempfile.mkdtemp(prefix="dse", dir="/tmp")
-        stack.callback(shutil.rmtree, folder, ignore_errors=True)
-        # Ray queries the clouds' metadata addresses unless its home holds this file.
-        Path(folder, "ray_bootstrap_config.yaml").write_text("{}")
-        settings = {
-            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # loopback only, on Linux too
-            "RAY_USAGE_STATS_ENABLED": "0",
-            "RAY_AUTH_MODE": "token",  # other users of this machine cannot submit work
-            "RAY_AUTH_TOKEN": _TOKEN,
-            "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
-            "RAY_process_group_cleanup_enabled": "true",  # a killed worker takes its children along
-        }
-        stack.enter_context(_environment(settings))
-        import ray
-        from ray._private import ray_constants
+def _work(surroundings: Surroundings, order: Order, parcels: Mapping[str, Any]) -> Outcome:
+    import ray
 
-        # Read from the environment on import, which the caller's program may have done already.
-        stack.callback(setattr, ray_constants, "ENABLE_RAY_CLUSTER", ray_constants.ENABLE_RAY_CLUSTER)
-        ray_constants.ENABLE_RAY_CLUSTER = False
-        if threading.current_thread() is threading.main_thread():
-            stack.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
-        stack.callback(ray.shutdown)
-        path = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
-        with _environment({"HOME": folder, "PYTHONPATH": path}):
-            ray.init(
-                address="local",
-                num_cpus=workers,
-                num_gpus=0,
-                resources={"TPU": 0},  # counting them queries a metadata address
-                include_dashboard=False,
-                object_store_memory=_OBJECT_STORE_BYTES,
-                logging_level=logging.ERROR,
-                log_to_driver=False,
-                _temp_dir=folder,
-            )
-        yield ray
+    return supervise(surroundings, order, lambda name: ray.get(parcels[name]))
+
+
+def _call(function: Callable[..., Any], *arguments: Any) -> Any:
+    return function(*arguments)
+
+
+def _remove_parcels(token: str) -> None:
+    shutil.rmtree(parcel_folder(token), ignore_errors=True)

@@ -2,9 +2,10 @@
 
 import heapq
 import itertools
+import sys
 from collections import defaultdict, deque
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import getitem
 from typing import Any
@@ -13,7 +14,7 @@ from dse.errors import InputError, RunError
 from dse.execution.cache import Cache
 from dse.execution.codec import decode, value_digest
 from dse.execution.executor import Executor, Failure, Outcome, execute
-from dse.stages import Call
+from dse.stages import Call, Stage
 
 Receiver = Callable[[Any], None]
 """Called once, with a result or a `Failure`."""
@@ -37,6 +38,8 @@ class Scheduler:
         self._salt = salt
         self.on_wait = on_wait
         self.tallies: defaultdict[str, Tally] = defaultdict(Tally)
+        self.measured_on = ""
+        self.machines: set[str] = set()
         self._ready: list[tuple[float, int, str]] = []
         self._alone: list[tuple[float, int, str]] = []
         self._measuring = False
@@ -108,7 +111,8 @@ class Scheduler:
         stage = call.stage
         result: Any = arguments
         if not isinstance(arguments, Failure):
-            key = value_digest([self._salt, stage.digest, arguments])
+            where = [self._machine_for(stage)] if stage.alone or stage.pinned else []
+            key = value_digest([self._salt, stage.digest, arguments, *where])
             cache = self.caches.get(stage.reuse)
             if key in self._jobs:
                 self._jobs[key][1].append(receiver)
@@ -120,20 +124,38 @@ class Scheduler:
                 if stage.in_driver:
                     self._finish(key, execute(self._jobs[key][0]))
                 else:
-                    heapq.heappush(self._alone if stage.alone else self._ready, (priority, next(self._ticket), key))
+                    heapq.heappush(
+                        self._alone if stage.alone and not self.executor.isolates else self._ready,
+                        (priority, next(self._ticket), key),
+                    )
                 return
             result = self._failures[key] if stored is None else decode(stored)
         self.tallies[stage.name].left -= 1
         self._deliveries.append((receiver, result))
 
+    def _machine_for(self, stage: Stage) -> str:
+        machine = self.executor.measuring_machine(stage)
+        if machine != (self.measured_on or machine):
+            raise InputError(
+                f"this study was measured on {self.measured_on}, but would now be on {machine}; samples from two "
+                "machines are never mixed, so run into another folder"
+            )
+        self.measured_on = machine
+        return machine
+
     def _finish(self, key: str, outcome: Outcome) -> None:
         call, receivers = self._jobs.pop(key)
         result = outcome.result
+        self.machines.add(outcome.machine)
         if isinstance(result, Failure):
             if result.bad_input:
                 raise InputError(result.message)
-            self._failures[key] = result
+            if result.stops_run:
+                raise RunError(result.message)
+            printed = f"\nIts output ended:\n{outcome.log}" * bool(outcome.log)
+            result = self._failures[key] = replace(result, details=result.details + printed)
         else:
+            sys.stderr.write(outcome.log)
             if cache := self.caches.get(call.stage.reuse):
                 cache.put(key, result)
             result = decode(result)

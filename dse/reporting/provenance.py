@@ -26,6 +26,7 @@ def provenance_section(result: Result) -> Section:
         *([name, run[name]] for name in ("started", "ended") if name in run),
         *map(list, run.get("machine", {}).items()),
         *[["worker machines", "; ".join(run.get("workers", []))]] * bool(run.get("workers")),
+        *[["measured on", notes.get("measured on")]] * ("measured on" in notes),
         ["versions", ", ".join(f"{name} {version}" for name, version in notes.get("software", {}).items())],
         *([name.replace("_", " "), _shown(study[name])] for name in ("seeds", "fresh_seeds") if study[name]),
         *([f"hash of {name}", digest] for name, digest in study["identity"]["hashes"].items()),

@@ -58,6 +58,15 @@ class Pick(Table):
         return self
 
 
+class Needs(Table):
+    """What each call of a stage takes of a machine."""
+
+    cpus: NonNegativeFloat = 1
+    gpus: NonNegativeFloat = 0
+    memory_gb: PositiveFloat | None = None
+    named: dict[str, PositiveFloat] = Field(default_factory=dict)
+
+
 class MetricNotes(Table):
     unit: str = ""
     basis: Basis | None = None
@@ -109,6 +118,7 @@ class Study(Table):
     metrics: dict[str, MetricNotes] = Field(default_factory=dict)
     heuristic: Heuristic = Heuristic()
     pick: Pick = Pick()
+    resources: dict[str, Needs] = Field(default_factory=dict)
     search: Search = Search()
     settings: dict[str, Any] = Field(default_factory=dict)
     folder: Path = Field(default_factory=Path.cwd)

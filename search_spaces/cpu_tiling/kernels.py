@@ -13,7 +13,6 @@ from dse.evaluators.timing.generator import kernel_sources
 from dse.evaluators.timing.measurement import Sampling, summarise
 from dse.evaluators.timing.plan import Outline, Plan
 from dse.execution.codec import value_digest
-from dse.machine import describe_machine
 from dse.native.harness import Machine
 from dse.native.toolchain import HARNESS, Compiler, find_compiler, native_flags
 from dse.search_spaces.cpu_tiling.choices import plan_of
@@ -21,10 +20,10 @@ from dse.search_spaces.cpu_tiling.settings import Target
 from dse.stages import Call, Stage
 
 RANDOM_NETWORK = Stage("dse.evaluators.timing.sources:random_network")
-_CHECK = Stage("dse.evaluators.timing.verification:check_bits")
+_CHECK = Stage("dse.evaluators.timing.verification:check_bits", pinned=True)
 _EXPECT = Stage("dse.evaluators.timing.reference:expect")
-_BUILD = Stage("dse.native.toolchain:build")
-_VERIFY = Stage("dse.evaluators.timing.verification:verify")
+_BUILD = Stage("dse.native.toolchain:build", pinned=True)
+_VERIFY = Stage("dse.evaluators.timing.verification:verify", pinned=True)
 _TIME = Stage("dse.evaluators.timing.measurement:time_kernel", alone=True)
 _SUMMARISE = Stage(summarise, reuse="never", in_driver=True)
 _DEPLOY = Stage("dse.evaluators.timing.generator:deployable", reuse="never", in_driver=True)
@@ -43,14 +42,18 @@ class Toolchain:
             raise InputError("settings.target.compilers: the timing harness needs gcc or clang beside CompCert")
         self.host, self.harness = gnu[0], HARNESS.read_text()
         scripts = [folder / word for word in target.runner if (folder / word).is_file()]
-        where = [target.runner, scripts] if target.runner else [describe_machine(), shutil.which("valgrind")]
+        where = [target.runner, scripts] if target.runner else [bool(shutil.which("valgrind"))]
         self.machine = Machine(value_digest(where), target.runner, target.timeout_s, target.core, self.host.big_endian)
 
     @property
     def identity(self) -> dict[str, Any]:
         """What a study must keep to resume."""
         templates = HARNESS.with_name("templates")
-        return {"the machine": self.machine.identity, "a compiler": self.compilers, "the C code": [HARNESS, templates]}
+        return {
+            "the runner or Valgrind": self.machine.identity,
+            "a compiler": self.compilers,
+            "the C code": [HARNESS, templates],
+        }
 
 
 @dataclass(frozen=True)

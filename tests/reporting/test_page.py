@@ -89,7 +89,8 @@ def test_clicking_through_a_users_report(browser):
         page.locator("#scatter .hovertext").wait_for()
         page.mouse.click(x, y)
         page.locator("#detail tr:has(td:text-is('size')) td:text-is('2')").wait_for()  # the cheapest that is feasible
-        page.locator("#trials tbody tr").first.click(modifiers=["Shift"])
+        page.locator("#trials tbody tr:not(.outside, .selected)").first.click(modifiers=["Shift"])
+        page.locator("#detail th:text-is('change')").wait_for()
         assert page.locator("#detail tr.differs").count() and page.locator("#evidence .figure svg").count()
         assert HOSTILE[0] in page.inner_text("#evidence")
         page.select_option("#across", "heat <i>")

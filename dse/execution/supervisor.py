@@ -1,0 +1,180 @@
+"""A worker's side of a call: it hands the call to its runner, and watches the time, the memory and the output."""
+
+import os
+import secrets
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import TypeAlias
+
+import psutil
+
+from dse.execution.executor import Failure, Outcome
+from dse.execution.runner import Surroundings
+from dse.machine import machine_name
+
+Parcel: TypeAlias = Mapping[str, tuple[bytes, int]]
+"""Files by relative path, each with its mode."""
+
+_POLL_S = 0.05
+_LOG_BYTES = 8000
+_LEAST_FREE = 0.07  # of the machine's memory; Ray itself begins to kill at 0.05
+_MARK = "DSE_RUNNER"
+_runners: dict[tuple[str, ...], "_Runner"] = {}
+
+
+@dataclass(frozen=True)
+class Order:
+    stage: bytes
+    arguments: bytes
+    parcels: Sequence[str]
+    timeout_s: float
+    cpus: float
+    memory_gb: float | None
+
+
+def parcel_folder(token: str) -> Path:
+    return Path(tempfile.gettempdir(), f"dse-{token}")
+
+
+def supervise(surroundings: Surroundings, order: Order, fetch: Callable[[str], Parcel]) -> Outcome:
+    """`fetch` is asked only for parcels that this machine does not have yet."""
+    try:
+        for key in order.parcels:
+            _unpack(parcel_folder(surroundings.token), key, fetch)
+        threads = str(max(int(order.cpus), 1))
+        setup = surroundings.token, threads, os.environ.get("CUDA_VISIBLE_DEVICES", "")
+        for stale in [key for key, runner in _runners.items() if key != setup or runner.has_ended()]:
+            _runners.pop(stale).stop()
+        if setup not in _runners:
+            _runners[setup] = _Runner(surroundings, threads)
+    except OSError as error:
+        return Outcome(Failure(f"a worker on {machine_name()} cannot run stages: {error}", stops_run=True))
+    return _runners[setup].run(order)
+
+
+def _unpack(folder: Path, key: str, fetch: Callable[[str], Parcel]) -> None:
+    if (folder / key).exists():
+        return
+    folder.mkdir(0o700, exist_ok=True)
+    partial = Path(tempfile.mkdtemp(dir=folder))
+    for name, (content, mode) in fetch(key).items():
+        (partial / name).parent.mkdir(parents=True, exist_ok=True)
+        (partial / name).write_bytes(content)
+        (partial / name).chmod(mode)
+    with suppress(OSError):  # another worker of this machine was first
+        partial.rename(folder / key)
+    shutil.rmtree(partial, ignore_errors=True)
+
+
+def on_our_end(script: str, *arguments: str) -> subprocess.Popen[bytes]:
+    """A shell that runs `script` once this process has ended, however that happens, or its input is closed."""
+    quiet = subprocess.DEVNULL
+    command = ["sh", "-c", f"read _; {script}", "sh", *arguments]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, cwd="/", start_new_session=True)
+
+
+class _Runner:
+    def __init__(self, surroundings: Surroundings, threads: str) -> None:
+        if version("safety-dse") != surroundings.version:
+            raise OSError(f"it has safety-dse {version('safety-dse')}, but the driver has {surroundings.version}")
+        self._mark, self._log = secrets.token_hex(8), tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
+        own = {_MARK: self._mark, "OMP_NUM_THREADS": threads, "PYTHONUNBUFFERED": "1", "PYTHONFAULTHANDLER": "1"}
+        environment = {**os.environ, **own, **({"HOME": surroundings.home} if surroundings.home else {})}
+        ours, theirs = socket.socketpair()
+        with theirs:
+            command = [
+                sys.executable,
+                "-P",
+                "-c",
+                "from dse.execution.runner import main; main()",
+                str(theirs.fileno()),
+            ]
+            self._process = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=self._log, stderr=self._log, env=environment,
+                pass_fds=[theirs.fileno()], start_new_session=True,
+            )  # fmt: skip
+        self._guard = on_our_end('kill -s KILL -- "-$1"', str(self._process.pid))
+        self._connection = Connection(ours.detach())
+        with suppress(OSError):  # if Linux must kill something for memory, let it be this
+            Path(f"/proc/{self._process.pid}/oom_score_adj").write_text("1000")
+        try:
+            self._connection.send((surroundings, parcel_folder(surroundings.token)))
+            self._connection.recv()
+        except (EOFError, OSError):
+            self.stop()
+            raise OSError(f"its runner did not start: {self._output()}") from None
+
+    def has_ended(self) -> bool:
+        return self._process.poll() is not None
+
+    def run(self, order: Order) -> Outcome:
+        began = time.monotonic()
+        try:
+            self._connection.send((order.stage, order.arguments))
+            while not self._connection.poll(_POLL_S):
+                if self.has_ended():  # a child of its own may hold the connection open
+                    raise EOFError
+                if time.monotonic() > began + order.timeout_s:
+                    self._process.send_signal(signal.SIGABRT)  # which prints where it hangs
+                    time.sleep(2 * _POLL_S)
+                    return self._failed(f"timed out after {order.timeout_s:g} s (search.timeout_s)", began)
+                if reason := self._out_of_memory(order.memory_gb):
+                    return self._failed(reason, began)
+            outcome: Outcome = self._connection.recv()
+        except (EOFError, OSError):
+            status = self._process.wait()
+            how = f"of {signal.Signals(-status).name}" if status < 0 else f"with status {status}"
+            return self._failed(
+                f"the worker process died {how}" + ", perhaps for lack of memory" * (status == -9), began
+            )
+        if isinstance(outcome.result, Failure):
+            self._kill_descendants()
+        return replace(outcome, log=self._output(), machine=machine_name())
+
+    def _out_of_memory(self, limit_gb: float | None) -> str:
+        """Without a limit, a runner is to blame when the machine runs out and it holds a quarter of the memory."""
+        machine = psutil.virtual_memory()
+        if limit_gb or machine.available < _LEAST_FREE * machine.total:
+            with suppress(psutil.Error):
+                runner = psutil.Process(self._process.pid)
+                used = sum(process.memory_info().rss for process in (runner, *runner.children(recursive=True)))
+                if used > (limit_gb * 1e9 if limit_gb else machine.total / 4):
+                    return f"ran out of memory: it held {used / 1e9:.2g} GB"
+        return ""
+
+    def _failed(self, message: str, began: float) -> Outcome:
+        self.stop()
+        return Outcome(Failure(message), time.monotonic() - began, self._output(), machine_name())
+
+    def _output(self) -> str:
+        """The end of what it has printed since this was last asked."""
+        size = self._log.seek(0, os.SEEK_END)
+        text = os.pread(self._log.fileno(), _LOG_BYTES, max(size - _LOG_BYTES, 0)).decode(errors="replace")
+        if size:
+            self._log.truncate(0)
+        return text
+
+    def _kill_descendants(self) -> None:
+        """By the mark that they inherit, since they may have left both its session and its tree."""
+        for process in psutil.process_iter():
+            with suppress(psutil.Error):
+                if process.pid != self._process.pid and process.environ().get(_MARK) == self._mark:
+                    process.kill()
+
+    def stop(self) -> None:
+        if self._guard.returncode is None:
+            self._guard.communicate()
+            self._process.wait()
+            self._kill_descendants()
+            self._connection.close()
