@@ -26,6 +26,11 @@ class Stage:
     in_driver: bool = False
     """For work that takes less time than sending it to a worker."""
 
+    label: str = ""
+
+    version: str = ""
+    """Stands in for the hash of the code. Whoever sets it must change it when the results would change."""
+
     alone: bool = False
     """For a measurement: nothing else of this study runs meanwhile, nor any other study's stage that is alone."""
 
@@ -36,11 +41,6 @@ class Stage:
     gpus: float = 0
     resources: Mapping[str, float] = field(default_factory=dict)
     """Named resources of a Ray cluster. A study's [resources] replace these three."""
-
-    label: str = ""
-
-    version: str = ""
-    """Stands in for the hash of the code. Whoever sets it must change it when the results would change."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> "Call":
         return Call(self, args, kwargs)

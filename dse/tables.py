@@ -16,7 +16,7 @@ from typing import Any
 from dse.errors import InputError, suggest
 
 MAX_BYTES = 200_000_000  # for xlsx, after unpacking
-_HEADER_WITHIN = 50  # rows
+HEADER_WITHIN = 50  # rows
 _DELIMITERS = ",;\t|"
 _BLANKS = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "--", "\u2013", "\u2014"}
 _PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
@@ -54,7 +54,7 @@ class Sheet:
 
     def is_numeric(self, name: str) -> bool:
         cells = [cell for cell in self.cells(name) if not _blank(cell)]
-        return bool(cells) and all(map(_is_number, cells))
+        return bool(cells) and all(map(is_number, cells))
 
     def numbers(self, name: str) -> list[int | float | None]:
         """None for a blank cell. A number that reads two ways, such as 1,234, follows the rest of the file."""
@@ -62,7 +62,7 @@ class Sheet:
         values = []
         mark: str | None = None
         for row, cell in enumerate(cells):
-            point, comma = _number(cell, "."), _number(cell, ",")
+            point, comma = as_number(cell, "."), as_number(cell, ",")
             if point is None and comma is None and not _blank(cell):
                 raise self.error(row, name, f"{cell!r} is not a finite number")
             if point is not None and comma is not None and point != comma:
@@ -82,76 +82,19 @@ def read_table(file: Path, required: Sequence[str]) -> Sheet:
     """The header is the first row that holds all the `required` columns. Blank rows and # comments are skipped."""
     nearest: list[str] = []
     wanted = set(map(fold, required))
-    for delimiter, read in _readings(file):
+    for delimiter, read in readings(file):
         rows = enumerate(read(), 1)
-        for _, row in islice(rows, _HEADER_WITHIN):
-            names = [str(_clean(cell)).lstrip("# ") for cell in row]
+        for _, row in islice(rows, HEADER_WITHIN):
+            names = [str(clean(cell)).lstrip("# ") for cell in row]
             if wanted <= set(map(fold, names)):
-                return _sheet(file, names, rows, delimiter)
+                return sheet_from(file, names, rows, delimiter)
             nearest = max(nearest, names, key=lambda ns: (len(wanted & set(map(fold, ns))), len(ns)))
     missing = next(name for name in required if fold(name) not in map(fold, nearest))
     raise InputError(f"{file.name}: column {missing!r} is missing; {suggest(missing, filter(None, nearest))}")
 
 
-def read_series(file: Path, column: str | None = None) -> list[float]:
-    """One column of numbers, with or without a header: `column`, or the only one that does not just count."""
-    sheet = read_table(file, [column]) if column else _without_known_header(file)
-    numeric = [name for name in sheet.columns if _starts_as_number(sheet.cells(name)[0])]
-    names = [column] if column else [name for name in numeric if len(numeric) == 1 or not _counts(sheet.cells(name))]
-    if len(names) != 1:
-        raise InputError(f"{file.name} has several columns of numbers; choose with --column from {', '.join(numeric)}")
-    values = sheet.numbers(names[0])
-    if None in values:
-        raise sheet.error(values.index(None), names[0], "has no value")
-    return values  # type: ignore[return-value]
-
-
-def _without_known_header(file: Path) -> Sheet:
-    """The data begin at the first row with a number, and the row above names the columns if it is as long."""
-    sheets = []
-    for delimiter, read in _readings(file):
-        head = [
-            (n, cells)
-            for n, row in enumerate(islice(read(), _HEADER_WITHIN))
-            if any(cells := [*map(_clean, row)]) or 0 in cells
-        ]
-        rows = [(n, cells) for n, cells in head if not str(cells[0]).startswith("#")]
-        start, first = next(((n, cells) for n, cells in rows if any(map(_starts_as_number, cells))), (0, []))
-        width = max((place + 1 for place, cell in enumerate(first) if cell != ""), default=0)
-        above = next(([str(cell).lstrip("# ") for cell in cells] for n, cells in head[::-1] if n < start), [])
-        named = len(above) >= width and all(above[:width])
-        if width and not (delimiter == "," and not (named and width > 1) and _decimal_commas(file, rows, start)):
-            names = above[:width] if named else [str(place + 1) for place in range(width)]
-            sheets.append((width, names, delimiter, islice(enumerate(read(), 1), start, None)))
-            if not delimiter:  # a workbook closes once its sheets have been gone through
-                return _sheet(file, names, sheets[-1][3], delimiter)
-    if not sheets:
-        raise InputError(f"{file.name} has no numbers in its first {_HEADER_WITHIN} lines")
-    _, names, delimiter, rest = max(sheets, key=lambda sheet: (sheet[2] != "," and sheet[0] > 1, sheet[0]))
-    return _sheet(file, names, rest, delimiter)
-
-
-def _decimal_commas(file: Path, rows: list[tuple[int, list[Any]]], start: int) -> bool:
-    """Whether lines such as 12,5 are one number each."""
-    data = [cells for n, cells in rows if n >= start]
-    if not all(len(cells) <= 2 and all(cell.isdecimal() for cell in cells) for cells in data):
-        return False
-    if len(data) > 2 and min(map(len, data)) == 2 and _counts([cells[0] for cells in data]):
-        raise InputError(f"{file.name}: {','.join(data[0])!r} may be one number or two; add a header line")
-    return True
-
-
-def _is_number(cell: Any) -> bool:
-    return _number(cell, ".") is not None or _number(cell, ",") is not None
-
-
-def _starts_as_number(cell: Any) -> bool:
-    """Also a mistyped one, such as 1.5x, but not a title such as 1000 runs."""
-    return _is_number(cell) or bool(re.fullmatch(r"[+-]?[\d.]+\S?[\d.]*", str(cell)))
-
-
-def _counts(cells: Sequence[Any]) -> bool:
-    return any([str(cell) for cell in cells] == [str(first + n) for n in range(len(cells))] for first in (0, 1))
+def is_number(cell: Any) -> bool:
+    return as_number(cell, ".") is not None or as_number(cell, ",") is not None
 
 
 def read_text(file: Path) -> str:
@@ -173,7 +116,7 @@ def _require_file(file: Path) -> None:
 Reading = tuple[str, Callable[[], Iterable[Sequence[Any]]]]
 
 
-def _readings(file: Path) -> Iterable[Reading]:
+def readings(file: Path) -> Iterable[Reading]:
     """Each way to read the file: a workbook's sheets, or text with each delimiter."""
     if file.suffix.lower() in (".xlsx", ".xlsm"):
         _require_file(file)
@@ -205,11 +148,11 @@ def _xlsx_readings(file: Path) -> Iterable[Reading]:
             yield "", lambda: sheet.iter_rows(values_only=True)  # noqa: B023
 
 
-def _sheet(file: Path, names: list[str], rest: Iterable[tuple[int, Sequence[Any]]], delimiter: str) -> Sheet:
+def sheet_from(file: Path, names: list[str], rest: Iterable[tuple[int, Sequence[Any]]], delimiter: str) -> Sheet:
     named = [index for index, name in enumerate(names) if name]
     lines, rows = [], []
     for line, raw in rest:
-        cells = [_clean(cell) for cell in raw]
+        cells = [clean(cell) for cell in raw]
         filled = sum(cell != "" for cell in cells)
         if not filled or cells == names or _is_comment(cells[0], filled < len(named)):
             continue
@@ -227,7 +170,7 @@ def _is_comment(first: Any, short: bool) -> bool:
     return str(first).startswith("#") and not _blank(first) and (short or not str(first)[1:2].isalnum())
 
 
-def _clean(cell: Any) -> Any:
+def clean(cell: Any) -> Any:
     return "" if cell is None else cell if isinstance(cell, int | float) else str(cell).strip()
 
 
@@ -235,7 +178,7 @@ def _blank(cell: Any) -> bool:
     return isinstance(cell, str) and cell.casefold() in _BLANKS
 
 
-def _number(cell: Any, mark: str) -> int | float | None:
+def as_number(cell: Any, mark: str) -> int | float | None:
     """The cell read with `mark` as the decimal mark, and the other of point and comma between thousands."""
     if not isinstance(cell, str):
         return None if isinstance(cell, bool) else cell
@@ -252,6 +195,6 @@ def _number(cell: Any, mark: str) -> int | float | None:
 
 def _decimal_mark(cells: Iterable[Any]) -> str | None:
     """The mark shown by the numbers that read only one way, if they agree."""
-    readable = ([mark for mark in ".," if _number(cell, mark) is not None] for cell in cells)
+    readable = ([mark for mark in ".," if as_number(cell, mark) is not None] for cell in cells)
     marks = {only[0] for only in readable if len(only) == 1}
     return marks.pop() if len(marks) == 1 else None

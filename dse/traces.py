@@ -8,7 +8,7 @@ import numpy as np
 from dse.analysis.pwcet import Wcet, analyse_trace
 from dse.errors import InputError
 from dse.reporting.section import Grid, Section
-from dse.tables import read_series
+from dse.series import read_series
 
 
 def wcet(trace: str | Path | Sequence[float], *, probability: float = 1e-9, column: str | None = None) -> Wcet:

@@ -102,6 +102,8 @@ def test_a_workbook_and_a_chosen_column():
         ("1.5\nfast\n2\n", "line 2.*'fast'"),
         ("1.5x\n2\n3\n", "line 1.*'1.5x'"),
         ("1.5\nnan\n2\n", "line 2.*no value"),
+        ("run,us\n0,n/a\n1,7.5\n2,3\n", "line 2.*no value"),
+        ("run,us\n0,\n1,\n2,\n", "counts its rows"),
         ("1.5\n-2\n", "sample 2"),
         ("0,741\n1,1054\n2,980\n", "one number or two"),
     ],
