@@ -101,7 +101,7 @@ def main(folder):
         spans = ours(folder, "guided", budget, workers, seconds=seconds, spread=0.8)
         later = sorted(spans)[2 * workers :]
         remark(
-            f"guided, {workers} workers, {seconds} s: {busy(spans, workers):.1%} busy, {milliseconds(later):.1f} ms a trial"
+            f"guided, {workers} x {seconds} s: {busy(spans, workers):.1%} busy, {milliseconds(later):.1f} ms a trial"
         )
 
 

@@ -20,6 +20,7 @@ from dse.provenance import repeating_command
 from dse.result import Result, load
 from dse.resume import require_same_study
 from dse.review.outputs import report
+from dse.review.picking import pick
 from dse.review.verification import Verification, verify_result
 from dse.running import compare_study, run_study
 from dse.search.registry import STRATEGIES, choose_strategy
@@ -134,15 +135,20 @@ def sensitivity(
 
 def emit(
     result: ResultLike,
-    trial: int,
+    trial: int | None = None,
     out: str | Path | None = None,
     *,
     replicate: int = 0,
     study: StudyLike | None = None,
     cache: str | Path | None = None,
 ) -> list[Path]:
-    """Write a trial's deployable files, such as its networks as ONNX, as they were on one of the search's seeds."""
+    """Write a trial's deployable files, such as its networks as ONNX, as they were on one of the search's seeds.
+    The default is the recommended trial."""
     opened = load(result)
+    if trial is None:
+        if not (chosen := pick(opened)):
+            raise InputError(f"{opened.folder} has no design to recommend; name a trial")
+        trial = chosen.number
     designs, seeds = {t.number: t.design for t in opened.trials}, opened.notes["study"]["seeds"]
     if trial not in designs:
         raise InputError(f"{opened.folder} has no trial {trial}")

@@ -43,15 +43,18 @@ def run_study(driver: Driver, folder: Path, retry_failed: bool, reuse: Path | No
         if store.notes().get("study", {}).get("fresh_seeds") != experiment.fresh_seeds:
             store.drop(FRESH, COMPARISON_FRESH)
         if retry_failed:
-            store.reopen_failed()
+            store.reopen_failed(experiment.study.search.budget)
         reused = adopt_evaluations(store, experiment, reuse) if reuse else []
         driver.attach(store)
         store.note("study", {**experiment.description(), "strategy": name})
         store.note("source", study_source(experiment.study, folder))
         store.note("software", software())
+        if (earlier := len(store.trials())) > experiment.study.search.budget and command.startswith("dse run"):
+            command += f" --budget {earlier}"
         started = store.notes().get("run", {}).get("started") or now()
         store.note("run", run := {"command": command, "machine": describe_machine(), "started": started})
-        store.note("evidence", {})
+        store.note("evidence", {})  # both are of the trials so far, and are made again at the end
+        store.note("sections", [])
         store.note("status", {"state": "running", "reason": ""})
         try:
             seeded = experiment.study.search.seeded and name not in UNSEEDED

@@ -23,6 +23,11 @@ def read_series(file: Path, column: str | None = None) -> list[float]:
         raise InputError(f"{file.name} has no column of numbers but one that counts its rows")
     if len(names) > 1:
         raise InputError(f"{file.name} has several columns of numbers; choose with --column from {', '.join(names)}")
+    for row, cell in enumerate(heads[names[0]] if not column else ()):
+        if re.fullmatch(r"[\d.,]+( +[\d.,]+)+", str(cell)):
+            raise sheet.error(
+                row, names[0], f"{cell!r} may be one number or several; separate columns by commas or tabs"
+            )
     values = sheet.numbers(names[0])
     if None in values:
         raise sheet.error(values.index(None), names[0], "has no value")
@@ -38,7 +43,9 @@ def _without_known_header(file: Path) -> Sheet:
             for n, row in enumerate(islice(read(), HEADER_WITHIN))
             if any(cells := [*map(clean, row)]) or 0 in cells
         ]
-        rows = [(n, cells) for n, cells in head if not str(cells[0]).startswith("#")]
+        rows = [
+            (n, cells) for n, cells in head if not str(cells[0]).startswith("#") and cells != ["", "0"]
+        ]  # pandas' header
         start, first = next(((n, cells) for n, cells in rows if any(map(_starts_as_number, cells))), (0, []))
         width = max(
             (place + 1 for n, cells in rows if n >= start and first for place, cell in enumerate(cells) if cell != ""),
@@ -46,7 +53,11 @@ def _without_known_header(file: Path) -> Sheet:
         )
         above = next(([str(cell).lstrip("# ") for cell in cells] for n, cells in head[::-1] if n < start), [])
         named = len(above) >= width and all(above[:width])
-        if width and not (delimiter == "," and not (named and width > 1) and _decimal_commas(file, rows, start)):
+        if width and not (
+            delimiter == ","
+            and not (named and width > 1)
+            and _decimal_commas(file, rows, start, len(above) == 1 and len(above[0].split()) < 3)
+        ):
             names = above[:width] if named else [str(place + 1) for place in range(width)]
             sheets.append((width, names, delimiter, islice(enumerate(read(), 1), start, None)))
             if not delimiter:  # a workbook closes once its sheets have been gone through
@@ -57,19 +68,19 @@ def _without_known_header(file: Path) -> Sheet:
     return sheet_from(file, names, rest, delimiter)
 
 
-def _decimal_commas(file: Path, rows: list[tuple[int, list[Any]]], start: int) -> bool:
-    """Whether lines such as 12,5 are one number each."""
+def _decimal_commas(file: Path, rows: list[tuple[int, list[Any]]], start: int, headed: bool) -> bool:
+    """Whether lines such as 12,5 are one number each. A header of one name, a whole number or a 12,05 says so."""
     data = [cells for n, cells in rows if n >= start]
     if not all(len(cells) <= 2 and all(cell.isdecimal() for cell in cells) for cells in data):
         return False
-    if min(map(len, data)) == 2 and _counts([cells[0] for cells in data]):
+    if not headed and not any(len(cells) == 1 or re.match(r"0\d", cells[1]) for cells in data):
         raise InputError(f"{file.name}: {','.join(data[0])!r} may be one number or two; add a header line")
     return True
 
 
 def _starts_as_number(cell: Any) -> bool:
     """Also a mistyped one, such as 1.5x, but not a title such as 1000 runs."""
-    return is_number(cell) or bool(re.fullmatch(r"[+-]?[\d.]+\S?[\d.]*", str(cell)))
+    return is_number(cell) or bool(re.fullmatch(r"[+-]?[\d.]+\S?[\d. ]*", str(cell)))
 
 
 def _counts(cells: Sequence[Any]) -> bool:

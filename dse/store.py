@@ -84,10 +84,10 @@ class Store:
         ).fetchone()
         return list(decode(row[0])) if row and row[0] else []
 
-    def reopen_failed(self) -> None:
-        """The search's failed trials become pending again, and all other failed ones are forgotten."""
+    def reopen_failed(self, budget: int) -> None:
+        """The search's failed trials within the budget become pending again. Those of other roles are forgotten."""
         self._db.execute("DELETE FROM trials WHERE state = 'failed' AND role != ?", (SEARCH,))
-        self._db.execute("UPDATE trials SET state = 'pending' WHERE state = 'failed'")
+        self._db.execute("UPDATE trials SET state = 'pending' WHERE state = 'failed' AND number < ?", (budget,))
 
     def drop(self, *roles: str) -> None:
         self._db.executemany("DELETE FROM trials WHERE role = ?", [(role,) for role in roles])

@@ -108,7 +108,7 @@ def read_text(file: Path) -> str:
 
 def _require_file(file: Path) -> None:
     if not file.is_file():
-        raise InputError(f"{file} does not exist")
+        raise InputError(f"{file} {'is not a regular file' if file.exists() else 'does not exist'}")
     if file.stat().st_size > MAX_BYTES:
         raise InputError(f"{file.name} is larger than the limit of {MAX_BYTES:,} bytes")
 

@@ -67,11 +67,24 @@ __attribute__((noinline)) static long stack_mark(int paint)
     return STACK_BYTES - i;
 }
 
-static void print_stack(void)
+__attribute__((noinline)) static long stack_used(int shift)
 {
+    volatile char *const padding = __builtin_alloca((size_t)shift);
+    padding[0] = 0;
     stack_mark(1);
     model_run(cases[0], output);
-    printf("stack %ld\n", stack_mark(0) + 64); /* what stack_mark's own frame may cover */
+    return stack_mark(0) + padding[0];
+}
+
+/* The most from any alignment of the stack, since a kernel may align it further. */
+static void print_stack(void)
+{
+    long most = 0;
+    for (int shift = 16; shift <= 128; shift += 16) {
+        const long used = stack_used(shift);
+        most = used > most ? used : most;
+    }
+    printf("stack %ld\n", most + 64); /* what stack_mark's own frame may cover */
 }
 
 /* Instructions and first-level read misses of a warm call, for each case: the least of several calls. */

@@ -53,10 +53,9 @@ def choose(result: Result, rule: Pick) -> Trial | None:
         for name in names:
             if name not in valid:
                 raise InputError(f"unknown {kind} {name!r}; {suggest(name, valid)}")
-    limits = [*rule.limits.items(), *((m.name, Limit(max=0)) for m in result.metrics.values() if m.fatal)]
     candidates, objectives = result.front, result.objectives
-    if limits:
-        candidates = pareto_front([t for t in result.trials if t.state == "ok" and _meets(t, limits)], objectives)
+    if _limits(result, rule):
+        candidates = pareto_front(qualifying(result, rule, result.trials), objectives)
     if not candidates:
         return None
     front, points = costs(result.front, objectives), costs(candidates, objectives)
@@ -67,8 +66,18 @@ def choose(result: Result, rule: Pick) -> Trial | None:
     return candidates[np.lexsort(np.array([[t.number for t in candidates], points[:, column], scores.round(9)]))[0]]
 
 
-def _meets(trial: Trial, limits: Sequence[tuple[str, Limit]]) -> bool:
-    return all(name in trial.metrics and max(map(limit.excess, trial.samples(name))) <= 0 for name, limit in limits)
+def qualifying(result: Result, rule: Pick, trials: Sequence[Trial]) -> list[Trial]:
+    limits = _limits(result, rule)
+    return [
+        trial
+        for trial in trials
+        if trial.state == "ok"
+        and all(name in trial.metrics and max(map(limit.excess, trial.samples(name))) <= 0 for name, limit in limits)
+    ]
+
+
+def _limits(result: Result, rule: Pick) -> list[tuple[str, Limit]]:
+    return [*rule.limits.items(), *((name, Limit(max=0)) for name, metric in result.metrics.items() if metric.fatal)]
 
 
 def margins(trial: Trial, limits: Sequence[tuple[str, Limit]]) -> list[Margin]:

@@ -145,7 +145,7 @@ for command in (review.show, review.pick, review.report, review.export, review.d
 @app.command()
 def emit(
     folder: Folder,
-    trial: Annotated[int, Option(help="The trial's number.")],
+    trial: Annotated[int | None, Option(help="The trial's number. Default: the recommended one.")] = None,
     out: Annotated[Path | None, Option(help="The folder to write. Default: DIR/trial_N.")] = None,
     replicate: Annotated[int, Option(help="Which of the search's seeds, from 0.")] = 0,
     study: MovedStudy = None,
@@ -153,7 +153,9 @@ def emit(
 ) -> None:
     """Write a design's deployable files, such as its networks as ONNX."""
     with users_output_aside():
-        files = dse.emit(folder, trial, out, replicate=replicate, study=study, cache=cache)
+        files = dse.emit(result := dse.load(folder), trial, out, replicate=replicate, study=study, cache=cache)
+    for unfit in (each for each in result.trials if each.number == trial and each.state != "ok"):
+        print(f"warning: trial {trial} is {unfit.state}: {unfit.reason.splitlines()[0]}", file=sys.stderr)
     print(*files, sep="\n")
 
 

@@ -30,10 +30,10 @@ def pick(
     from dse.reporting.answer import answer
     from dse.reporting.exports import trial_data
     from dse.reporting.terminal import render_text
-    from dse.review.picking import parse_limits, parse_weights, rule_for
+    from dse.review.picking import parse_limit, parse_weights, rule_for
 
     result = dse.load(folder)
-    given = answer(result, rule_for(result, parse_limits(limit or []), parse_weights(weight or []), knee))
+    given = answer(result, rule_for(result, map(parse_limit, limit or []), parse_weights(weight or []), knee))
 
     def data() -> dict[str, Any]:
         left = [{**vars(margin), "limit": margin.limit.model_dump(exclude_none=True)} for margin in given.margins]

@@ -76,11 +76,7 @@ def own_baselines(driver: Driver, evaluate: Evaluate) -> dict[str, Any]:
         return evaluate([design for design in designs if experiment.space.holds(design) and experiment.admits(design)])
 
     rules = experiment.problem.baselines(driver.scheduler.compute, experiment.seeds, admitted)
-    return {
-        name: {"designs": [t.design for t in trials], "capped": False}
-        for name, d in rules.items()
-        if (trials := admitted(d))
-    }
+    return {name: {"designs": [t.design for t in admitted(d)], "capped": False} for name, d in rules.items()}
 
 
 def complete_order(ordering: Ordering, parameters: Sequence[str]) -> list[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from dse.analysis.decision import Gain, Margin, choose, gains, margins, study_limits
+from dse.analysis.decision import Gain, Margin, choose, gains, margins, qualifying, study_limits
 from dse.analysis.regret import primary_objective
 from dse.reporting.figures import heading
 from dse.reporting.overview import (
@@ -62,7 +62,12 @@ def _no_answer(result: Result, rule: Pick, limited: Sequence[str]) -> Answer:
     if result.front:
         fatal = [f"{metric.name} at 0" for metric in result.metrics.values() if metric.fatal]
         asked = " and ".join([*(f"{name} {limit}" for name, limit in rule.limits.items()), *fatal])
-        return Answer(None, unfinished(result), [f"No feasible design has {asked} in every replicate."])
+        why = [f"None of the search's feasible designs has {asked} in every replicate."]
+        why += [
+            f"A comparison found one, which is no trial: {describe(t.design)}."
+            for t in qualifying(result, rule, result.extra_trials)[:1]
+        ]
+        return Answer(None, unfinished(result), why)
     tables = [trial_grid(result, misses, names, states=True)] * bool(misses)
     return Answer(
         None, unfinished(result), [nothing_feasible(result) + " The nearest misses:" * bool(misses)], tables=tables
@@ -111,6 +116,7 @@ def _margins_grid(result: Result, found: Sequence[Margin]) -> Grid:
 
 def _certainty(result: Result, trial: Trial) -> str:
     chance = result.front_probabilities.get(trial.number)
+    failed = sum(each.state == "failed" for each in result.trials)
     caveats = [
         f"Its {metric.name} is {metric.caveat}."
         for metric in result.metrics.values()
@@ -120,7 +126,8 @@ def _certainty(result: Result, trial: Trial) -> str:
         noise(result, trial.fresh) or "Each design was evaluated once, so the figures have no intervals.",
         f"It is on the front with a probability of {chance:.0%}." if chance is not None else "",
         *caveats,
-        "Every design was evaluated." * (len(result.trials) == result.notes["study"]["admissible"]),
+        f"{failed:,} design(s) failed to give a result, and may be better." * bool(failed),
+        "Every design was evaluated." * (len(result.trials) == result.notes["study"]["admissible"] and not failed),
     ]
     return " ".join(filter(None, sentences))
 

@@ -46,6 +46,8 @@ def verdict_section(comparison: Comparison) -> Section:
 
 
 def _verdict(standing: Standing, primary: str) -> str:
+    if not standing.designs:
+        return f"{standing.name.capitalize()}: its design breaks a limit, or lies outside the study's parameters."
     text = f"{standing.name.capitalize()}: {standing.on_front} of {standing.designs} designs on the front"
     if missing := standing.designs - len(standing.trials):
         text += f" ({missing} not evaluated)"

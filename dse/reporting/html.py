@@ -1,6 +1,5 @@
 """report.html: one file that needs no network."""
 
-from dataclasses import asdict
 from functools import partial
 from importlib.resources import files
 from typing import Any
@@ -36,10 +35,19 @@ def render_report(result: Result) -> str:
         provenance_section(result),
     ]
     data = page_data(result, comparison, rule, given.trial)
-    data["sections"] = [asdict(section) for section in optional if section]
+    sections = list(filter(None, optional))
+    data["figures"] = [figure for section in sections for figure in section.figures]
     data["evidence"] = result.notes.get("evidence") or gather_evidence(result, partial(plain_evidence, result))
     plotly = files("plotly").joinpath("package_data/plotly.min.js").read_text(encoding="utf-8")
-    return _render("report.html", result=result, answer=given, counts=trial_counts(result), data=data, plotly=plotly)
+    return _render(
+        "report.html",
+        result=result,
+        answer=given,
+        counts=trial_counts(result),
+        sections=sections,
+        data=data,
+        plotly=plotly,
+    )
 
 
 def render_for_notebook(result: Result) -> str:

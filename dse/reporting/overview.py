@@ -37,7 +37,7 @@ def front_section(result: Result, most_rows: int = 500) -> Section:
     if failed := [trial for trial in result.trials if trial.state == "failed"]:
         first, where = failed[0], " on a fresh seed" * failed[0].fresh
         text.append(f"Trial {first.number} failed{where}: {first.reason.splitlines()[0]}")
-        text.append("dse run --retry-failed evaluates failed trials again.")
+        text.append("dse run --retry-failed evaluates the failed trials within its budget again.")
     if not result.front:
         misses = [trial_grid(result, result.nearest_misses, names, states=True)] * bool(result.nearest_misses)
         return Section("Front", [*text, nothing_feasible(result) + " The nearest misses:" * bool(misses)], misses)
@@ -59,6 +59,8 @@ def nothing_feasible(result: Result) -> str:
         return (
             f"No design meets the limits among the search's own, but a comparison found one: {describe(found.design)}."
         )
+    if failed := sum(trial.state == "failed" for trial in result.trials):
+        return f"No design meets the limits among those with a result, but {failed:,} failed to give one."
     if len(result.trials) == result.notes["study"]["admissible"]:
         return "No design meets the limits."
     return "No design meets the limits among those tried." + " A larger budget may find one." * bool(result.trials)

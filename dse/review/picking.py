@@ -1,7 +1,7 @@
 """`dse pick`."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,7 @@ from dse.analysis.decision import choose, study_rule
 from dse.errors import InputError
 from dse.result import Result, load
 from dse.schema import parse
-from dse.study.definition import Pick
+from dse.study.definition import Limit, Pick
 from dse.trial import Trial
 
 
@@ -20,26 +20,28 @@ def pick(
     weights: Mapping[str, float] | None = None,
     knee: bool = False,
 ) -> Trial | None:
-    """The design to build; None if none qualifies. `limits`, as in a study file, replace those under the study's
-    [pick] for the same metrics. `weights` or `knee` replace its rule."""
+    """The design to build; None if none qualifies. `limits`, as in a study file, come on top of the study's
+    own. `weights` or `knee` replace its rule."""
     opened = load(result)
-    return choose(opened, rule_for(opened, limits, weights, knee))
+    return choose(opened, rule_for(opened, (limits or {}).items(), weights, knee))
 
 
-def rule_for(result: Result, limits: Mapping[str, Any] | None, weights: Mapping[str, Any] | None, knee: bool) -> Pick:
+def rule_for(result: Result, limits: Iterable[tuple[str, Any]], weights: Mapping[str, Any] | None, knee: bool) -> Pick:
     if weights and knee:
         raise InputError("give weights or the knee, not both")
     own = study_rule(result)
-    return parse(Pick, {"limits": {**own.limits, **(limits or {})}, "weights": {} if knee else weights or own.weights})
+    given = [*own.limits.items(), *((name, parse(Limit, bounds, f"limits.{name}")) for name, bounds in limits)]
+    tightest: dict[str, dict[str, float]] = {name: {} for name, _ in given}
+    for name, limit in given:
+        for side, bound in limit.model_dump(exclude_none=True).items():
+            tightest[name][side] = (min if side == "max" else max)(bound, tightest[name].get(side, bound))
+    return parse(Pick, {"limits": tightest, "weights": {} if knee else weights or own.weights})
 
 
-def parse_limits(texts: Sequence[str]) -> dict[str, dict[str, str]]:
-    limits: dict[str, dict[str, str]] = {}
-    for text in texts:
-        if not (found := re.fullmatch(r"\s*(.+?)\s*([<>])=\s*(\S+)\s*", text)):
-            raise InputError(f"--limit takes 'metric<=value' or 'metric>=value', in quotes, but got {text!r}")
-        limits.setdefault(found[1], {})["max" if found[2] == "<" else "min"] = found[3]
-    return limits
+def parse_limit(text: str) -> tuple[str, dict[str, str]]:
+    if not (found := re.fullmatch(r"\s*(.+?)\s*([<>])=\s*(\S+)\s*", text)):
+        raise InputError(f"--limit takes 'metric<=value' or 'metric>=value', in quotes, but got {text!r}")
+    return found[1], {"max" if found[2] == "<" else "min": found[3]}
 
 
 def parse_weights(texts: Sequence[str]) -> dict[str, str]:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -34,19 +35,24 @@ class VideoRun:
     """Consecutive frames of a video."""
 
     file: Path
+    first: int
     stamps: tuple[int, ...]
     seek_to: int | None
+    """Without it, frames are counted from the start."""
 
     def images(self, width: int, height: int) -> Iterator[Any]:
         with _video(self.file) as (container, stream):
+            frames = islice(container.decode(stream), self.first, None)
             if self.seek_to is not None:
                 container.seek(self.seek_to, stream=stream)
-            frames = (frame for frame in container.decode(stream) if (frame.pts or 0) >= self.stamps[0])
+                frames = (frame for frame in container.decode(stream) if (frame.pts or 0) >= self.stamps[0])  # type: ignore[assignment]
             for stamp in self.stamps:
                 frame = next(frames, None)
-                if frame is None or frame.pts != stamp:
+                if frame is None or (self.seek_to is not None and frame.pts != stamp):
                     raise InputError(f"{self.file.name} is not a readable video: frames are damaged or out of order")
-                yield frame.to_ndarray(width=width, height=height, format="rgb24")
+                turns = round(frame.rotation / 90)  # as a phone or an inverted dashcam asks
+                size = dict(zip(("width", "height"), (height, width) if turns % 2 else (width, height), strict=True))
+                yield np.ascontiguousarray(np.rot90(frame.to_ndarray(format="rgb24", **size), turns))
 
 
 @dataclass(frozen=True)
@@ -72,7 +78,14 @@ def open_clip(path: Path) -> Clip:
             packets = (p for p in container.demux(stream) if p.pts is not None and not p.is_discard)
             table: Any = np.fromiter(((p.pts, p.is_keyframe) for p in packets), np.dtype((np.int64, 2)))
             frames, keys = np.sort(table[:, 0]), np.sort(table[table[:, 1] > 0, 0])
-            size = stream.width, stream.height
+            keys = keys[:0] if container.format.name == "avi" else keys  # its stamps are in the order of decoding
+        with _video(path) as (container, stream):
+            first = next(container.decode(stream), None)
+            size = (
+                (stream.height, stream.width)
+                if first and round(first.rotation / 90) % 2
+                else (stream.width, stream.height)
+            )
     if len(frames) < 3:
         raise InputError(f"{path.name} has {len(frames)} frame(s), but detections are averaged over three")
     return Clip(path, frames, *size, keys)
@@ -84,7 +97,7 @@ def run_of(clip: Clip, frames: range) -> VideoRun | ImageRun:
     # One keyframe early, since a frame may lean on those before its own, and some containers seek loosely.
     before = clip.keyframes[clip.keyframes <= clip.frames[frames.start]]
     stamps = tuple(clip.frames[frames.start : frames.stop].tolist())
-    return VideoRun(clip.path, stamps, int(before[-2]) if len(before) > 2 else None)
+    return VideoRun(clip.path, frames.start, stamps, int(before[-2]) if len(before) > 2 else None)
 
 
 @contextmanager
@@ -104,6 +117,9 @@ def _video(file: Path) -> Iterator[tuple[Any, Any]]:
 def _image(file: Path) -> Image.Image:
     try:
         with Image.open(file) as image:
-            return ImageOps.exif_transpose(image).convert("RGB")
+            upright = ImageOps.exif_transpose(image)
+            if upright.mode.startswith("I;16"):  # which a plain conversion would clip to white
+                upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
+            return upright.convert("RGB")
     except (OSError, Image.DecompressionBombError) as error:
         raise InputError(f"{file.name} is not a readable image: {error}") from None

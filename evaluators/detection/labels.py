@@ -48,5 +48,7 @@ def _from_table(table: Path, clip: Clip, classes: int) -> Floats:
         for row in np.flatnonzero(wrong):
             raise sheet.error(int(row), name, f"should be {wanted}")
     frame, kind, left, top, width, height = columns.values()
+    if max(width.max(), height.max()) <= 1:
+        raise InputError(f"{table.name}: boxes should be in pixels, but none is larger than 1")
     boxes = np.column_stack([left + width / 2, top + height / 2, width, height]) / ([clip.width, clip.height] * 2)
     return np.column_stack([frame, kind, boxes])

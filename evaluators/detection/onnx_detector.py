@@ -59,6 +59,15 @@ class _Reader:
                     why = error if isinstance(error, InputError) else "its operands are not supported"
                     raise InputError(f"{file.name}: the operator {node.op_type} (node {node.name!r}): {why}") from None
         self.ends = list(dict.fromkeys(self._at[name] for name in ends if name in self._at))
+        if len(self.weights) < sum(node.op_type == "Conv" for node in nodes):
+            raise InputError(
+                f"{file.name}: a Reshape or Transpose before a Conv, as in a channel shuffle, is not supported"
+            )
+        for index in self.ends:
+            if self.builder.nodes[index].activation == "logistic":  # we apply a head's sigmoids ourselves
+                self.builder.change(index, activation="linear")
+            if (self.builder.nodes[index].kind, self.builder.nodes[index].activation) != ("conv", "linear"):
+                raise InputError(f"{file.name}: each head should end in a Conv; export it without its decoding")
         if not all(np.isfinite(part).all() for pair in self.weights.values() for part in pair):
             raise InputError(f"{file.name} holds weights that are NaN or infinite")
 

@@ -15,7 +15,16 @@ from dse.evaluators.perception.network import Layer, Network, scaling_of
 from dse.evaluators.perception.onnx_files import constants_of
 
 _RESHAPES = ("Flatten", "Reshape", "Squeeze", "Unsqueeze", "Identity", "Dropout", "Transpose", "Cast")
-_SUPPORTED = "Gemm, MatMul, Conv, MaxPool, Relu, Elu, reshapes, and Add, Sub, Mul, Div, Min, Max, Clip with constants"
+_SUPPORTED = "; a chain may hold Gemm, MatMul, Conv, MaxPool, Relu, Elu, reshapes, and arithmetic with constants"
+_HINTS = {
+    **dict.fromkeys(("Gemm", "MatMul"), " on this shape; export the network with a batch of 1, or a free one"),
+    "Conv": " unless it is 1-D and unpadded, with a batch of 1 and one channel in the network's input",
+    "MaxPool": " unless it follows a Conv, unpadded and with its stride equal to its window",
+    **dict.fromkeys(("Clip", "Min", "Max"), " after the first layer"),
+    **dict.fromkeys(
+        ("Add", "Sub", "Mul", "Div"), " unless it has a constant as its second operand and precedes an activation"
+    ),
+}
 
 
 def read_chain(data: bytes, inputs: int | None = None) -> Network:
@@ -44,7 +53,7 @@ def read_chain(data: bytes, inputs: int | None = None) -> Network:
             whole = sum(a is None for a in arguments) == 1 and not any(a is ... for a in arguments)
             if not (whole and chain.add(kind, arguments, attributes)):
                 where = f" (node {node.name!r})" * bool(node.name)
-                raise InputError(f"the operator {kind}{where} is not supported here; a chain may hold {_SUPPORTED}")
+                raise InputError(f"the operator {kind}{where} is not supported{_HINTS.get(kind, _SUPPORTED)}")
             value = node.output[0]
     return chain.finish()
 

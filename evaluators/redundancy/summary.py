@@ -7,6 +7,7 @@ import numpy as np
 
 from dse.analysis.intervals import t_quantile
 from dse.arrays import Floats
+from dse.errors import InputError
 from dse.evaluators.redundancy.system import FALSE, FALSE_TO_PRIMARY, MISSED, MISSED_TO_PRIMARY, SMALL
 
 LEAST_BASELINE = 200  # errors behind a share
@@ -16,6 +17,11 @@ _BLOCK = 6  # windows that count as one sample, since neighbours share their fra
 def summarise(runs: Sequence[Mapping[str, Any]], period: int, struck_share: float) -> dict[str, Any]:
     """An exposed frame lies in three windows, so what it adds to them, over the period, is what it adds to a frame."""
     clean, baseline = (np.concatenate([run[name] for run in runs]) for name in ("clean", "baseline"))
+    if not any(run["objects"] for run in runs):
+        raise InputError(
+            "the reference has no object in a part of the footage, so a design that detects nothing would look "
+            "perfect; check the detector, the footage, its labels and settings.confidence"
+        )
     struck = np.concatenate([run["struck"] for run in runs], axis=1)
     trials, weights = runs[0]["trials"], np.array(runs[0]["weights"])
     added = np.tensordot(weights, struck - 3 * trials * clean, 1)

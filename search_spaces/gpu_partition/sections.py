@@ -29,11 +29,12 @@ def sections(platform: Platform, space: Space, result: Result, compute: Compute)
         return [rules, model_section(platform)]
     best = driven[0]
     worst = [trial for trial in driven if all(trial.design[c] == best.design[c] for c in COMPONENTS)][-1]
-    delays = [max(platform.responses(trial.design)[c].total_ms for c in COMPONENTS) for trial in (best, worst)]
+    delays = [", ".join(f"{platform.responses(t.design)[c].total_ms:.3g}" for c in COMPONENTS) for t in (best, worst)]
     gap = paired_difference(worst.samples(_METRIC), best.samples(_METRIC))
     text = [
         f"With the same networks, trial {best.number} deviates least and trial {worst.number} most: by {gap} m more, "
-        f"simulated. Their latest estimates arrive after {delays[0]:.3g} and {delays[1]:.3g} ms. An inference cannot "
+        f"simulated. Width, distance and heading arrive after {delays[0]} ms in the first, and after "
+        f"{delays[1]} ms in the second. An inference cannot "
         "be interrupted, so a tenant waits for all that share its partition.",
         *_launch_bound(platform.responses(best.design)),
     ]

@@ -77,6 +77,8 @@ def test_a_bound_is_never_below_the_maximum_and_follows_the_unit(seed, probabili
         "Run;Zeit\n1;1,5\n2;2\n3;3,25\n",
         "1\t1.5\n2\t2\n3\t3.25\n",
         "task,us\nacas,1.5\nacas,2\nacas,3.25\n",
+        ",0\n0,1.5\n1,2\n2,3.25\n",
+        "Zeit\n1,5\n2,0\n3,25\n",
         "1.5,\n2,\n3.25,\n",
     ],
 )
@@ -105,6 +107,8 @@ def test_a_workbook_and_a_chosen_column():
         ("run,us\n0,n/a\n1,7.5\n2,3\n", "line 2.*no value"),
         ("run,us\n0,\n1,\n2,\n", "counts its rows"),
         ("1.5\n-2\n", "sample 2"),
+        ("1065,3196\n1070,2900\n", "one number or two"),
+        ("1 106\n2 110\n3 1200\n", "line 1.*one number or several"),
         ("0,741\n1,1054\n2,980\n", "one number or two"),
     ],
 )

@@ -62,6 +62,6 @@ def test_any_number_of_workers_and_ctrl_c_give_the_same_metrics():
     os.killpg(process.pid, signal.SIGINT)  # as a terminal does
     assert "Interrupted" in process.communicate(timeout=60)[1]
     assert (process.returncode, dse.load("one").status) == (130, "interrupted")
-    saved = {file: file.stat().st_mtime_ns for file in Path("c1").glob("*/*")}
+    saved = {file: file.stat().st_ino for file in Path("c1").glob("*/*")}
     assert outcomes(dse.run(study, "one", cache="c1", workers=1)) == expected
-    assert {file: file.stat().st_mtime_ns for file in saved} == saved
+    assert {file: file.stat().st_ino for file in saved} == saved

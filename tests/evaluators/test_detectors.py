@@ -149,6 +149,16 @@ def test_an_onnx_detector_is_read_up_to_its_heads():
     )
     with pytest.raises(InputError, match=r"2 head\(s\), but anchors are given for 1"):
         read_detector(file, [[(4, 5)]], 1.0, False)
+    gated = read_detector(
+        write_onnx(nn.Sequential(nn.Conv2d(3, 7, 1), nn.Sigmoid()), (1, 3, 8, 8)), [[(4, 5)]], 1.0, False
+    )
+    assert gated.nodes[-1].activation == "linear"
+    for last, message in (
+        (nn.ReLU(), "end in a Conv"),
+        (nn.Sequential(nn.Flatten(2), nn.Unflatten(2, (8, 8)), nn.Conv2d(7, 7, 1)), "shuffle"),
+    ):
+        with pytest.raises(InputError, match=message):
+            read_detector(write_onnx(nn.Sequential(nn.Conv2d(3, 7, 1), last), (1, 3, 8, 8)), [[(4, 5)]], 1.0, False)
     with pytest.raises(InputError, match="the operator Elu"):
         read_detector(write_onnx(nn.Sequential(nn.Conv2d(3, 7, 1), nn.ELU()), (1, 3, 8, 8)), [[(4, 5)]], 1.0, False)
 

@@ -173,6 +173,11 @@ def test_outlines_need_no_weights():
     assert Outline.of_estimator(SIZES["b"], 1080).parameters == SIZES["b"].parameters(1080)
 
 
+def test_the_stack_is_the_same_in_every_process():
+    job = built(random_network([9, 40, 2]), Arithmetic(), Tiling("panels", 16, [2]), flags=["-O0", "-ffp-contract=off"])
+    assert len({check_bits(*job, Machine()) for _ in range(12)}) == 1
+
+
 def test_a_compiler_that_changes_the_bits_is_caught():
     job = built(
         random_network([40, 40, 3]),

@@ -56,12 +56,12 @@ def test_the_knee_weights_and_limits():
     with pytest.raises(dse.InputError, match="did you mean 'gain'"):
         x(weights={"gian": 1})
     result = run(more="[pick]\nweights = { gain = 1 }\nlimits = { cost = { max = 4 } }")  # resumes: the trials stay
-    assert (x(), x(knee=True), x(limits={"cost": {"max": 9}})) == (4, 3, 8)
+    assert (x(), x(knee=True), x(limits={"cost": {"min": 2, "max": 9}})) == (4, 3, 4)
 
 
 def test_pick_gates_a_pipeline():
     run()
-    done = cli("pick", "out", "--limit", "cost <= 2.5", "--format", "json")
+    done = cli("pick", "out", "--limit", "cost <= 2.5", "--limit", "cost<=9", "--format", "json")
     answer = json.loads(done.stdout)
     assert done.returncode == 0 and answer["trial"]["design"] == {"x": 2} and answer["margins"][0]["left"] == 0.5
     assert [cli("pick", "out", "--limit", limit).returncode for limit in ("gain>=10", "gain=3", "gain<=a")] == [3, 2, 2]
@@ -81,6 +81,13 @@ def test_a_crashed_design_is_never_recommended_and_the_heuristic_is_compared_at_
         r"Ladder[a-z, ]*: worse by 1 m",
         " ".join(cli("pick", "out", "--limit", "size<=4", "--weight", "error=1").stdout.split()),
     )
+
+
+def test_failures_are_owned_up_to_and_a_retry_loses_none():
+    study = staged_study(lambda d, _: {"y": 1 / (d["x"] % 2)}, {"x": list(range(8))}, {"y": "min"})
+    dse.run(study, "out", workers=0)
+    assert "4 design(s) failed to give a result" in " ".join(cli("pick", "out").stdout.split())
+    assert len(dse.run(study, "out", workers=0, budget=2, retry_failed=True).trials) == 8
 
 
 def test_diff_tells_a_change_from_noise():

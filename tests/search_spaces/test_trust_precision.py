@@ -85,7 +85,7 @@ def test_a_run_starts_at_its_own_frame_and_a_long_video_is_sampled():
 def test_images_are_in_natural_order_and_take_either_kind_of_label():
     Path("shots").mkdir()
     for number in (8, 9, 10):
-        Image.new("L", (200, 100), number).save(f"shots/Frame {number}.PNG")
+        Image.fromarray(np.full((100, 200), number * 257, np.uint16)).save(f"shots/Frame {number}.PNG")
     clip = open_clip(Path("shots"))
     assert [image[0, 0, 0] for image in run_of(clip, range(3)).images(4, 4)] == [8, 9, 10]
     assert read_labels(clip, None, 2) is None
@@ -105,6 +105,8 @@ def test_bad_footage_and_parameters_are_named():
     for footage, message in {**wrong, write_video("two.mp4", 2): r"two\.mp4 has 2 frame"}.items():
         with pytest.raises(dse.InputError, match=message):
             dse.check(study(own(footage=[footage])))
+    with pytest.raises(dse.InputError, match="the reference has no object"):
+        dse.run(study(own(confidence=0.99)), workers=0)
     with pytest.raises(dse.InputError, match=r"parameters\.replica: 'fp7': unknown format"):
         dse.check(study(own(), replica=["fp7"]))
 

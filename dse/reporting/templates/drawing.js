@@ -50,17 +50,16 @@ function draw(target, {data, layout}) {
     ...structuredClone(layout),
   };
   for (const name of ["xaxis", "yaxis"]) {
-    const logarithmic = whole[name]?.type === "log" ? {dtick: whole[name].dtick ?? 1, exponentformat: "power"} : {};
+    const logarithmic = whole[name]?.type === "log" ? {minorloglabels: "complete", exponentformat: "power"} : {};
     whole[name] = {automargin: true, zeroline: false, ...logarithmic, ...whole[name]};
   }
   target.style.height = `${whole.height}px`;
   return Plotly.react(target, data, whole, {responsive: true, displaylogo: false, showSendToCloud: false});
 }
 
-function addSection(parent, {title, text, tables, figures}, level) {
-  const section = element("section", {}, element(level, {}, title), ...text.map(paragraph => element("p", {}, paragraph)));
+function addSection(parent, {title, text, tables, figures}) {
+  const section = element("section", {}, element("h3", {}, title), ...text.map(paragraph => element("p", {}, paragraph)));
   parent.append(section);
   for (const figure of figures) draw(section.appendChild(element("div", {className: "figure"})), figure);
   section.append(...tables.map(table => grid(table)));
-  return section;
 }

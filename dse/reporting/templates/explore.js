@@ -160,7 +160,7 @@ function drawDetail() {
   byId("evidence").replaceChildren();
   pair.forEach((row, i) => {
     const sections = DATA.evidence[numbers[row]] ?? [];
-    for (const section of sections) addSection(byId("evidence"), {...section, title: `${section.title}: ${names[i]}`}, "h3");
+    for (const section of sections) addSection(byId("evidence"), {...section, title: `${section.title}: ${names[i]}`});
     if (!sections.length && Object.keys(DATA.evidence).length) {
       byId("evidence").append(element("p", {className: "quiet"}, `This page holds no evidence for ${names[i]}.`));
     }
@@ -243,7 +243,7 @@ async function explore() {
 
 (async () => {
   if (rows.length) await explore();
-  for (const section of DATA.sections) addSection(byId("sections"), section, "h2");
+  byId("sections").querySelectorAll(".figure").forEach((target, i) => draw(target, DATA.figures[i]));
   document.querySelectorAll("section:not([hidden], #answer) > h2").forEach((title, i) => {
     title.id = `part-${i}`;
     byId("contents").append(element("a", {href: `#part-${i}`}, title.textContent));
