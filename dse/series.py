@@ -58,7 +58,7 @@ def _without_known_header(file: Path) -> Sheet:
             and not (named and width > 1)
             and _decimal_commas(file, rows, start, len(above) == 1 and len(above[0].split()) < 3)
         ):
-            names = above[:width] if named else [str(place + 1) for place in range(width)]
+            names = above[:width] if named else [f"column {place + 1}" for place in range(width)]
             sheets.append((width, names, delimiter, islice(enumerate(read(), 1), start, None)))
             if not delimiter:  # a workbook closes once its sheets have been gone through
                 return sheet_from(file, names, sheets[-1][3], delimiter)

@@ -71,6 +71,7 @@ def test_a_bound_is_never_below_the_maximum_and_follows_the_unit(seed, probabili
     "text",
     [
         "1.5\n2\n3.25\n",
+        "3.25\n1\n2\n",
         "\ufeffBoard A, run 3\r\n\r\ntime (us)\r\n 1.5 \r\n\r\n2\r\n3.25",
         "# a comment\n2\n1,5\n3,25\n",
         "run,time\n0,1.5\n1,2\n2,3.25\n",
