@@ -89,12 +89,12 @@ class Scheduler:
     def advance(self) -> None:
         """Deliver what is at hand or, if nothing is, run work until some of it ends."""
         if not self._deliveries:
+            self.on_wait()  # first, so that what has ended is saved before more begins
             while self._ready and self._running < self.executor.workers and not self._measuring:
                 self._start(self._ready)
             if self._alone and not self._running:
                 self._start(self._alone)
                 self._measuring = True
-            self.on_wait()
             for key, outcome in self.executor.wait():
                 self._running, self._measuring = self._running - 1, False
                 self._finish(key, outcome)
