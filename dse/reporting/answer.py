@@ -96,7 +96,11 @@ def _objectives_grid(result: Result, trial: Trial) -> Grid:
     rows = []
     for name, sense in result.objectives.items():
         values = [each.metrics[name] for each in result.front]
-        span = " to ".join(dict.fromkeys(f"{value:.4g}" for value in (min(values), max(values))))
+        span = " to ".join(
+            dict.fromkeys(
+                f"{value:,.0f}" if 1e3 < abs(value) < 1e9 else f"{value:.4g}" for value in (min(values), max(values))
+            )
+        )
         rows.append([heading(result.metrics[name]), f"{sense}imise", format_metric(trial, result.metrics[name]), span])
     return Grid(["objective", "aim", "this design", "the front"], rows)
 

@@ -1,6 +1,5 @@
 """The verdict on the heuristics and the race, as sections and as JSON."""
 
-from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -9,6 +8,8 @@ from dse.analysis.regret import Regret
 from dse.reporting.figures import heading
 from dse.reporting.section import Grid, Section
 from dse.trial import describe
+
+_REGRET_VALUES = 100  # of parameters, in one table
 
 
 def comparison_sections(comparison: Comparison) -> list[Section]:
@@ -20,7 +21,7 @@ def comparison_sections(comparison: Comparison) -> list[Section]:
         "each objective scaled to its range on it and the reference point at 1.1; IGD+ is in the same units."
     )
     standings = comparison.standings.values()
-    tables = [_standings_grid(comparison), *(_regret_grid(comparison, s) for s in standings if s.regrets)]
+    tables = [_standings_grid(comparison), *(_regret_grid(comparison, s) for s in standings if _beaten(s))]
     return [Section(verdict.title, [*verdict.text, scale], tables), *_race_sections(comparison)]
 
 
@@ -80,25 +81,29 @@ def _distance(igd_plus: float | None) -> str:
     return "" if igd_plus is None else f"{igd_plus:.4f}"
 
 
+def _beaten(standing: Standing) -> list[Regret]:
+    return [row for row in standing.regrets if row.best is not row.heuristic]
+
+
 def _regret_grid(comparison: Comparison, standing: Standing) -> Grid:
-    result, rows = comparison.result, standing.regrets
+    result, beaten = comparison.result, _beaten(standing)
+    most = max(_REGRET_VALUES // len(result.parameters), 3)
+    largest = sorted(beaten, key=lambda row: -row.gap.mean)[:most]
+    rows = [row for row in beaten if row in largest]
     budgets = [name for name in result.objectives if name != comparison.primary]
     cells = [
         [
             *(f"{row.budget.metrics[name]:.6g}" for name in budgets),
             describe(row.heuristic.design),
-            describe({k: v for k, v in row.best.design.items() if row.heuristic.design.get(k) != v}) or "nothing",
+            describe({k: v for k, v in row.best.design.items() if row.heuristic.design.get(k) != v}),
             str(row.gap),
         ]
         for row in rows
     ]
     columns = [*(f"budget: {name}" for name in budgets), "its best design", "the best known differs in"]
-    caption = f"Regret: {standing.name}" + ", on fresh seeds" * _all_fresh(rows)
+    caption = f"Regret: {standing.name}" + ", on fresh seeds" * all(row.fresh for row in rows)
+    caption += f" (the {most} largest of {len(beaten)})" * (len(beaten) > most)
     return Grid([*columns, f"regret in {heading(result.metrics[comparison.primary])}"], cells, caption)
-
-
-def _all_fresh(rows: Sequence[Regret]) -> bool:
-    return any(row.fresh for row in rows) and all(row.fresh or row.heuristic is row.best for row in rows)
 
 
 def _race_sections(comparison: Comparison) -> list[Section]:

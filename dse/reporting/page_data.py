@@ -8,6 +8,7 @@ import numpy as np
 
 from dse.analysis.comparison import SEARCH, Comparison
 from dse.analysis.decision import study_limits
+from dse.analysis.front import pareto_front
 from dse.analysis.intervals import t_quantile
 from dse.reporting.figures import heading
 from dse.result import Result
@@ -63,11 +64,17 @@ def page_data(result: Result, comparison: Comparison, rule: Pick, chosen: Trial 
         "heuristics": [
             {
                 "name": s.name,
-                "points": [[t.metrics.get(name) for name in names] for t in s.trials[:500] if t.state == "ok"],
+                "points": [[t.metrics.get(name) for name in names] for t in _best_of(s.trials, result)],
             }
             for s in standings
         ],
     }
+
+
+def _best_of(trials: Sequence[Trial], result: Result) -> list[Trial]:
+    """All of a few feasible designs, and of many their own front."""
+    feasible = [trial for trial in trials if trial.state == "ok"]
+    return (feasible if len(feasible) <= 30 else pareto_front(feasible, result.objectives))[:500]
 
 
 def _metric_columns(trials: Sequence[Trial], name: str, kind: str, with_extremes: bool) -> dict[str, Any]:

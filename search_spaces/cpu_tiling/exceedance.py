@@ -32,6 +32,6 @@ def exceedance_figure(runs: Mapping[str, Any], deadline_ms: float | None) -> dic
     layout = {
         "height": 360,
         "xaxis": {"title": {"text": "time of a cold call (µs; solid measured, dashed modelled)"}, "type": "log"},
-        "yaxis": {"title": {"text": "probability of taking longer"}, "type": "log", "exponentformat": "power"},
+        "yaxis": {"title": {"text": "probability of taking longer"}, "type": "log"},
     }
     return {"data": traces, "layout": layout}

@@ -43,6 +43,13 @@ function grid({columns, rows: cells, caption}, classOf = () => "") {
   return element("div", {className: columns.length > 8 ? "table wide" : "table"}, table);
 }
 
+// 1, 2 and 5 of each decade where there is room for them.
+function logTicks(values) {
+  const [low, high] = extent(values.filter(value => value > 0)), decades = Math.log10(high / low);
+  const exponentformat = low < 1e-3 || high > 1e7 ? "power" : "none";
+  return {dtick: decades < 2.5 ? "D2" : Math.ceil(decades / 10), minorloglabels: "complete", exponentformat};
+}
+
 function draw(target, {data, layout}) {
   const whole = {
     height: 440, margin: {t: 40, r: 20, b: 55, l: 70}, hovermode: "closest", showlegend: true,
@@ -50,7 +57,7 @@ function draw(target, {data, layout}) {
     ...structuredClone(layout),
   };
   for (const name of ["xaxis", "yaxis"]) {
-    const logarithmic = whole[name]?.type === "log" ? {minorloglabels: "complete", exponentformat: "power"} : {};
+    const logarithmic = whole[name]?.type === "log" ? logTicks(data.flatMap(trace => trace[name[0]])) : {};
     whole[name] = {automargin: true, zeroline: false, ...logarithmic, ...whole[name]};
   }
   target.style.height = `${whole.height}px`;

@@ -1,6 +1,6 @@
 // The interactive part: the front, limits, the table, and designs in detail.
 
-const PAGE = 25, MOST_POINTS = 2500, MOST_LINES = 200, STOPS = 200;
+const PAGE = 25, MOST_POINTS = 2500, MOST_LINES = 200, STOPS = 200, MOST_COLUMNS = 12;
 const TRIAL = {name: "trial", label: "trial", mean: numbers};
 const axes = [...metrics, TRIAL];
 const mainMetrics = metrics.filter(metric => metric.main);
@@ -107,7 +107,7 @@ function tableColumns() {
       label: "on the front (probability)", key: row => chance(row) ?? NaN,
       text: row => chance(row) === undefined ? "" : `${Math.round(100 * chance(row))}%`,
     }] : [],
-    ...varying.length > 12 ? [{label: "design", text: row => designText(row), key: row => row}] : varying.map(own),
+    ...varying.length > MOST_COLUMNS ? [] : varying.map(own),
     ...byId("shown").value === "all" ? [{label: "state", text: row => STATES[states[row]], key: row => states[row]}] : [],
   ];
 }
@@ -135,7 +135,8 @@ function drawTable() {
   byId("trials").parentElement.classList.toggle("wide", columns.length > 8);
   const count = value => value.toLocaleString("en");
   byId("rows").textContent = `Rows ${count(view.page * PAGE + Math.min(page.length, 1))} to ${count(view.page * PAGE + page.length)} of ${count(listed.length)}.`
-    + (rows.length < DATA.total ? ` This page holds the whole front and a sample of the rest: ${count(rows.length)} of ${count(DATA.total)} trials.` : "");
+    + (rows.length < DATA.total ? ` This page holds the whole front and a sample of the rest: ${count(rows.length)} of ${count(DATA.total)} trials.` : "")
+    + (varying.length > MOST_COLUMNS ? " A design's parameters are shown below when you choose it." : "");
   byId("earlier").disabled = view.page === 0;
   byId("later").disabled = (view.page + 1) * PAGE >= listed.length;
 }
