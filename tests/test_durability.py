@@ -57,7 +57,7 @@ def marked(mark):
     return found
 
 
-@pytest.mark.parametrize(("workers", "kills"), [(0, KILLS), (2, max(KILLS // 3, 2))])
+@pytest.mark.parametrize(("workers", "kills"), [(0, KILLS), (2, KILLS if KILLS > 8 else 2)])
 def test_a_killed_driver_loses_nothing_and_leaves_nothing(study, workers, kills):
     rng, mark, budget, recorded = random.Random(workers), os.urandom(8).hex(), 12 * kills, {}
     command = [
@@ -80,7 +80,7 @@ def test_a_killed_driver_loses_nothing_and_leaves_nothing(study, workers, kills)
         if kill < kills:
             while kill % 4 and len(calls()) == before and run.poll() is None:  # one in four falls into the start-up
                 time.sleep(0.005)
-            time.sleep(rng.uniform(0, 0.25 if kill % 4 else 0.4 + workers))
+            time.sleep(rng.uniform(0, 0.25 if kill % 4 else 0.4 + 1.5 * workers))
             run.send_signal(signal.SIGKILL)
         assert run.wait() in (0, -9 * (kill < kills)), run.stderr.read()
         run.stderr.close()

@@ -15,7 +15,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from dse.errors import InputError, RunError
-from dse.execution.supervisor import on_our_end
+from dse.execution.leftovers import kill_marked, on_our_end
 
 _OBJECT_STORE_BYTES = 256 << 20
 _TOKEN = secrets.token_hex(32)  # Ray reads it once in each process
@@ -60,7 +60,8 @@ def _join(stack: ExitStack, address: str) -> Any:
 
 def _embed(stack: ExitStack, workers: int) -> Any:
     folder = tempfile.mkdtemp(prefix="dse", dir="/tmp")  # not TMPDIR: Ray's socket paths must fit in 107 bytes
-    stack.callback(on_our_end('rm -rf "$1" || { sleep 3; rm -rf "$1"; }', folder).communicate)
+    script = '[ "$said" ] || "$2" -P -m dse.execution.leftovers "$1"; rm -rf "$1"'
+    stack.callback(on_our_end(script, folder, sys.executable).communicate, b"shut down\n")
     # Ray queries the clouds' metadata addresses unless its home holds this file.
     Path(folder, "ray_bootstrap_config.yaml").write_text("{}")
     settings = {
@@ -76,6 +77,7 @@ def _embed(stack: ExitStack, workers: int) -> Any:
     # Read from the environment on import, which the caller's program may have done already.
     stack.callback(setattr, ray_constants, "ENABLE_RAY_CLUSTER", ray_constants.ENABLE_RAY_CLUSTER)
     ray_constants.ENABLE_RAY_CLUSTER = False
+    stack.callback(kill_marked, "HOME", folder)  # an interrupted start leaves some that shutting down misses
     stack.callback(ray.shutdown)
     path = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
     with _environment({"HOME": folder, "PYTHONPATH": path}):

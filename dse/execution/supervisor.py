@@ -20,6 +20,7 @@ from typing import TypeAlias
 import psutil
 
 from dse.execution.executor import Failure, Outcome
+from dse.execution.leftovers import kill_marked, on_our_end
 from dse.execution.runner import Surroundings
 from dse.machine import machine_name
 
@@ -77,13 +78,6 @@ def _unpack(folder: Path, key: str, fetch: Callable[[str], Parcel]) -> None:
     shutil.rmtree(partial, ignore_errors=True)
 
 
-def on_our_end(script: str, *arguments: str) -> subprocess.Popen[bytes]:
-    """A shell that runs `script` once this process has ended, however that happens, or its input is closed."""
-    quiet = subprocess.DEVNULL
-    command = ["sh", "-c", f"read _; {script}", "sh", *arguments]
-    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, cwd="/", start_new_session=True)
-
-
 class _Runner:
     def __init__(self, surroundings: Surroundings, threads: str) -> None:
         if version("safety-dse") != surroundings.version:
@@ -139,7 +133,7 @@ class _Runner:
                 f"the worker process died {how}" + ", perhaps for lack of memory" * (status == -9), began
             )
         if isinstance(outcome.result, Failure):
-            self._kill_descendants()
+            kill_marked(_MARK, self._mark, spare=self._process.pid)
         return replace(outcome, log=self._output(), machine=machine_name())
 
     def _out_of_memory(self, limit_gb: float | None) -> str:
@@ -165,16 +159,9 @@ class _Runner:
             self._log.truncate(0)
         return text
 
-    def _kill_descendants(self) -> None:
-        """By the mark that they inherit, since they may have left both its session and its tree."""
-        for process in psutil.process_iter():
-            with suppress(psutil.Error):
-                if process.pid != self._process.pid and process.environ().get(_MARK) == self._mark:
-                    process.kill()
-
     def stop(self) -> None:
         if self._guard.returncode is None:
             self._guard.communicate()
             self._process.wait()
-            self._kill_descendants()
+            kill_marked(_MARK, self._mark, spare=self._process.pid)
             self._connection.close()
