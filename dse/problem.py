@@ -92,6 +92,9 @@ class Problem:
     evidence: Callable[["Result", Trial, Compute], "Sequence[Section]"] | None = None
     """What the report shows of one design, which is stored too. By default, its evidence as lines and text."""
 
+    caution: str = ""
+    """What no reader of the result should miss, such as that its data are synthetic."""
+
     assumptions: Mapping[str, str] = field(default_factory=dict)
     """For the report: what each of the problem's models takes for granted."""
 

@@ -31,6 +31,9 @@ class Gain:
     """Over a heuristic's best design that costs no more in any other objective."""
 
     heuristic: str
+    incomplete: bool
+    """Whether some of its designs have not been evaluated."""
+
     rival: Trial | None
     gap: Estimate | None = None
 
@@ -97,6 +100,7 @@ def gains(result: Result, trial: Trial) -> list[Gain]:
     found, others = [], [index for index, name in enumerate(objectives) if name != primary]
     for name, plan in heuristics.items():
         own = searched[design_key(trial.design)]
+        incomplete = any(design_key(design) not in searched for design in plan["designs"])
         tried = [t for key in map(design_key, plan["designs"]) if (t := searched.get(key)) and t.state == "ok"]
         within = np.all((costs(tried, objectives) <= costs([own], objectives))[:, others], axis=1)
         rival = next(
@@ -106,7 +110,7 @@ def gains(result: Result, trial: Trial) -> list[Gain]:
             None,
         )
         if rival is None:
-            found.append(Gain(name, None))
+            found.append(Gain(name, incomplete, None))
             continue
         fresh = [
             t
@@ -114,7 +118,7 @@ def gains(result: Result, trial: Trial) -> list[Gain]:
             if (t := result.on_fresh_seeds.get(design_key(each.design))) and primary in t.metrics
         ]
         worse, better = fresh if len(fresh) == 2 else (rival, own)
-        found.append(Gain(name, rival, advantage(worse, better, primary, objectives)))
+        found.append(Gain(name, incomplete, rival, advantage(worse, better, primary, objectives)))
     return found
 
 

@@ -143,14 +143,15 @@ def _against(result: Result, trial: Trial, found: Sequence[Gain]) -> str:
     verdicts: dict[str, list[str]] = {}
     for gain in found:
         if gain.rival is None or gain.gap is None:
-            verdict = "no feasible design at this cost among those evaluated"
+            verdict = "no feasible design at this cost"
         elif gain.rival.design == trial.design:
-            verdict = "finds the same design"
+            verdict = "the same design"
         else:
             size = type(gain.gap)(abs(gain.gap.mean), gain.gap.half_width)
             share = f" ({size.mean / abs(trial.metrics[metric.name]):.0%})" if trial.metrics[metric.name] else ""
             verdict = f"{'worse' if gain.gap.mean >= 0 else 'better'} by {size} {metric.unit}".strip() + share
             verdict = "as good" if not size.mean else verdict + ", within the noise" * (not size.sign)
+        verdict += ", though dse compare has more of its designs to evaluate" * gain.incomplete
         verdicts.setdefault(verdict, []).append(gain.heuristic)
     same_cost = " at no more cost" * (len(result.objectives) > 1)
     return f"In {metric.name}{same_cost}. " + " ".join(
@@ -162,4 +163,5 @@ def _basis(result: Result, names: Sequence[str]) -> str:
     groups: dict[str, list[str]] = {}
     for name in dict.fromkeys(names):
         groups.setdefault(result.metrics[name].basis or "not stated in the study", []).append(name)
-    return " ".join(f"{basis.capitalize()}: {', '.join(members)}." for basis, members in groups.items())
+    sentences = (f"{basis.capitalize()}: {', '.join(members)}." for basis, members in groups.items())
+    return " ".join([*sentences, result.notes["study"].get("caution", "")]).strip()

@@ -28,7 +28,8 @@ def trial_counts(result: Result) -> str:
     states = Counter(trial.state for trial in result.trials)
     counts = ", ".join(f"{states[state]:,} {state}" for state in ("ok", "infeasible", "failed") if states[state])
     ending = f"; {result.notes['status']['reason']}" * (result.status == "finished")
-    return f"Trials by {result.notes['study']['strategy']} search: {counts or 'none'}{ending}."
+    study = result.notes["study"]
+    return f"Trials by {study['strategy']} search: {counts or 'none'}{ending}. {study.get('caution', '')}".strip()
 
 
 def front_section(result: Result, most_rows: int = 500) -> Section:

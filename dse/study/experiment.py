@@ -201,6 +201,7 @@ class Experiment:
             "search": _plain(self.study.search.model_dump()),
             "metrics": [asdict(metric) for metric in self.metrics.values()],
             "pick": self.study.pick.model_dump(exclude_defaults=True),
+            "caution": self.problem.caution,
             "assumptions": dict(self.problem.assumptions),
             "known": self.known_names,
             "seeds": self.seeds,

@@ -58,6 +58,7 @@ def build(study: Study) -> Problem:
         },
         report=partial(sections, computer),
         evidence=partial(layout_evidence, computer),
+        caution=computer.bench.caution,
         assumptions={**computer.assumptions, **computer.bench.assumptions},
         files=computer.files,
         identity=computer.identity,

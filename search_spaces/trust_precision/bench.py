@@ -38,6 +38,7 @@ class Bench:
         self.graph, self._weights = _detector(settings.detector, study.folder)
         self.rate = settings.faults.rate(self.graph)
         self._search, self._held_out = split_footage(settings, self.graph, study.folder)
+        self.caution = "" if settings.footage else "The detector and its footage are SYNTHETIC."
         self.costs = cache(self._costs)
 
     @property

@@ -47,6 +47,7 @@ def build(study: Study) -> Problem:
         held_out=True,
         report=partial(sections, bench),
         evidence=partial(detection_evidence, bench),
+        caution=bench.caution,
         assumptions={**bench.assumptions, "Energy": f"{ENERGY_ASSUMPTION} A replica shares the primary's fetches."},
         identity=bench.identity,
     )

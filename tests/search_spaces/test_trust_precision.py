@@ -60,7 +60,7 @@ def test_the_synthetic_study():
     assert all(t.fresh and t.metrics["objects_per_frame"] != alone["objects_per_frame"] for t in result.front)
     sections = result.notes["sections"]
     assert [s["title"] for s in sections] == ["Faults fixed", "Confidence", "Restored objects", "Energy"]
-    assert "Synthetic" in sections[0]["text"][0]
+    assert "Synthetic" in sections[0]["text"][0] and "SYNTHETIC" in dse.show(result)
 
 
 def test_without_labels_the_reference_is_unclustered_fp32():
