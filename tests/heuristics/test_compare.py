@@ -46,7 +46,9 @@ def test_compare_fills_in_the_heuristics_and_leaves_the_search_alone():
     assert list(standings) == ["search", "ladder", "uniform", "knapsack", "frontier growth"]
     assert all(len(standing.trials) == standing.designs for standing in standings.values())
     assert [list(t.design.values()) for t in standings["uniform"].trials] == [[size] * 3 for size in SIZES]
-    assert "Regret: knapsack" in Path("out/report.html").read_text(encoding="utf-8")
+    page = Path("out/report.html").read_text(encoding="utf-8")
+    beaten = {name for name, standing in standings.items() if any(row.gap.mean > 0 for row in standing.regrets)}
+    assert "Knapsack: " in page and {name for name in standings if f"Regret: {name}" in page} == beaten != set()
 
     # The error is the knapsack's own objective here, so its designs are on the true front.
     every = [dict(zip(WEIGHTS, sizes, strict=True)) for sizes in itertools.product(SIZES, repeat=3)]
