@@ -74,7 +74,7 @@ def test_a_killed_driver_loses_nothing_and_leaves_nothing(study, workers, kills)
         "settings.pause=0.03",
     ]
     options = {"env": {**os.environ, "DSE_TEST_MARK": mark}, "stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
-    folders = set(Path("/tmp").glob("dse????????"))
+    folders = set(Path("/tmp").glob("dse*/ray_bootstrap_config.yaml"))
     for kill in range(kills + 1):
         before, run = len(calls()), subprocess.Popen(command, **options)
         if kill < kills:
@@ -95,7 +95,7 @@ def test_a_killed_driver_loses_nothing_and_leaves_nothing(study, workers, kills)
             recorded = now
     assert sorted(recorded) == list(range(budget)) and dse.load("out").status == "finished"
     assert len(set(calls())) == budget and len(calls()) - budget <= kills * max(workers, 1)
-    assert set(Path("/tmp").glob("dse????????")) <= folders
+    assert set(Path("/tmp").glob("dse*/ray_bootstrap_config.yaml")) <= folders
 
 
 @pytest.mark.parametrize("full", ["out", "calls"])
