@@ -18,9 +18,7 @@ from dse.evaluators.closed_loop.scenario import COMPONENTS, Scenario, Timing
 from dse.evaluators.closed_loop.simulator import NumbaSimulator, open_simulator
 from dse.evaluators.closed_loop.track import Track
 from dse.evaluators.driving.with_networks import drive
-from dse.evaluators.perception.fast_pass import FastNetworks
-from dse.evaluators.perception.inference import reach_m
-from dse.evaluators.perception.network import Network
+from dse.evaluators.perception.inference import open_networks
 from tests.torch_module import torch_module
 
 TIMED = ("aaa", "cca", "ecc")
@@ -32,9 +30,11 @@ def in_gym(scenario: Scenario) -> Scenario:
     return scenario.model_copy(update={"simulator": "gym", "gym_cell_m": 0.05})
 
 
-def gym_seconds(scenario: Scenario, track: Track, networks: list[Network], batch: int) -> float:
+def gym_seconds(scenario: Scenario, track: Track, networks: list[bytes], batch: int) -> float:
     """The loop that a Gym user writes, `batch` cars at a time. Set-up and metrics are not charged."""
-    shortened = scenario.model_copy(update={"lidar": scenario.lidar.within(reach_m(networks))})  # as ours is
+    shortened = scenario.model_copy(
+        update={"lidar": scenario.lidar.within(open_networks(networks, scenario.lidar.beams).reach_m)}
+    )  # as ours is
     envs = open_simulator(in_gym(shortened), track, track.starts(scenario), 0).envs
     modules = [torch_module(network) for network in networks]
     lookahead = scenario.controller.lookahead_m
@@ -53,7 +53,7 @@ def gym_seconds(scenario: Scenario, track: Track, networks: list[Network], batch
     return time.perf_counter() - began
 
 
-def parity(case: str, scenario: Scenario, fields: dict, designs: dict[str, list[Network]]) -> None:
+def parity(case: str, scenario: Scenario, fields: dict, designs: dict[str, list[bytes]]) -> None:
     track = Track(**fields)
     quiet = scenario.lidar.model_copy(update={"noise_m": 0.0})
     exact = scenario.model_copy(update={"lidar": quiet})
@@ -76,7 +76,7 @@ def parity(case: str, scenario: Scenario, fields: dict, designs: dict[str, list[
     worst = 0.0
     for networks in designs.values():
         fast = np.empty((3, len(scans)))
-        FastNetworks(networks).estimate(scans, np.ones(3, bool), fast)
+        open_networks(networks, scenario.lidar.beams).estimate(scans, np.ones(3, bool), fast)
         reference = [torch_module(network)(torch.from_numpy(scans)[:, None])[:, 0].numpy() for network in networks]
         worst = max(worst, np.abs(fast - reference).max())
     remark(f"{case}: the fast pass differs from torch by at most {worst:.1e}")

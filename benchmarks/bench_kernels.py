@@ -17,9 +17,10 @@ from onnx import TensorProto, helper, numpy_helper
 import dse
 from benchmarks import kernel_peers
 from benchmarks.harness import best_seconds, emit, emit_missing, find_peer, remark
-from dse.evaluators.perception.network import forward
+from dse.evaluators.networks.interpreter import run_exactly
+from dse.evaluators.networks.reading import read_network
 from dse.evaluators.timing.plan import Outline
-from dse.evaluators.timing.sources import random_network, read_network
+from dse.evaluators.timing.sources import kernel_chain, open_chain, random_network, without_scaling
 
 BUDGET = 16
 L2_BYTES = 1 << 20
@@ -32,26 +33,24 @@ def cases():
     for depth in (1, 2, 4, 8):
         for width in (32, 64, 128, 256, 512):
             sizes = [6, *[width] * depth, 1]
-            yield f"{width}x{depth}", random_network(sizes), {"layers": sizes}
+            yield f"{width}x{depth}", open_chain(random_network(sizes)), {"layers": sizes}
     if ACAS.exists():
-        network = read_network(ACAS)
-        del network["scaling"]
-        yield "acas", network, {"network": ACAS, "normalise": False}
+        yield "acas", without_scaling(kernel_chain(read_network(ACAS).graph)), {"network": ACAS, "normalise": False}
     else:
         remark("ACAS Xu is left out; set ACAS_NNET")
 
 
-def as_torch_exports_it(network):
+def as_torch_exports_it(chain):
     nodes = []
     weights = []
     value = "x"
-    for index, layer in enumerate(network["layers"]):
+    for index, link in enumerate(chain.links):
         names = f"w{index}", f"b{index}"
-        weights += map(numpy_helper.from_array, (layer["weight"].reshape(len(layer["bias"]), -1), layer["bias"]), names)
+        weights += map(numpy_helper.from_array, (chain.matrix(link), chain.bias(link)), names)
         nodes.append(helper.make_node("Gemm", [value, *names], [value := f"z{index}"], transB=1))
-        if layer["activation"]:
+        if link.activation:
             nodes.append(helper.make_node("Relu", [value], [value := f"a{index}"]))
-    ends = (("x", network["beams"]), (value, len(layer["bias"])))
+    ends = (("x", chain.inputs), (value, link.shape.filters))
     graph = helper.make_graph(
         nodes, "g", *([helper.make_tensor_value_info(n, TensorProto.FLOAT, [1, s])] for n, s in ends), weights
     )
@@ -82,9 +81,9 @@ def side_by_side(runners):
     return {name: 1e6 * min(turn[name] for turn in turns) for name in runners}
 
 
-def compare(name, network, settings, folder, with_emx):
-    outline = Outline.of(network)
-    model, last = as_torch_exports_it(network)
+def compare(name, chain, settings, folder, with_emx):
+    outline = Outline.of(chain)
+    model, last = as_torch_exports_it(chain)
     job = np.random.default_rng(0).uniform(-0.5, 0.5, outline.inputs).astype(np.float32), outline.outputs
     ours, command, sources = searched(settings, ["fp32"], folder / "fp32", *job)
     runners = {"ours": ours, "onnxruntime": kernel_peers.ort(model, ("x", last), *job)}
@@ -93,7 +92,7 @@ def compare(name, network, settings, folder, with_emx):
     if 4 * outline.parameters > L2_BYTES:
         runners["16-bit"] = searched(settings, ["fp16", "bf16"], folder / "16-bit", *job)[0]
     times = side_by_side(runners)
-    exact = forward(network, job[0][None])[0]
+    exact = run_exactly(chain.graph, job[0][None])[0]
     for key, runner in runners.items():
         np.testing.assert_allclose(runner.output, exact, atol=0.05 if key == "16-bit" else 1e-4)
 
@@ -119,11 +118,11 @@ def main():
     pairs = defaultdict(list)
     if not with_emx:
         emit_missing("fp32", "emx-onnx-cgen", "set EMX_ONNX_CGEN_PATH")
-    for name, network, settings in cases():
+    for name, chain, settings in cases():
         with tempfile.TemporaryDirectory() as folder:
-            times = compare(name, network, settings, Path(folder), with_emx)
+            times = compare(name, chain, settings, Path(folder), with_emx)
         pairs["onnxruntime"].append((times["ours"], times["onnxruntime"]))
-        if with_emx and len(network["layers"]) > 2:
+        if with_emx and len(chain.links) > 2:
             pairs["emx-onnx-cgen"].append((times["ours"], times["emx-onnx-cgen"]))
     for peer, both in pairs.items():
         emit("geometric mean fp32", peer, *map(geometric_mean, zip(*both, strict=True)), "us", networks=len(both))

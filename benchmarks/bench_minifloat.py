@@ -6,6 +6,7 @@ SOFTFLOAT_LIBRARY names Berkeley SoftFloat 3 as a shared library, and DETECTORS 
 import ctypes
 import os
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,8 @@ from numba import njit
 from torch.nn import functional
 
 from benchmarks.harness import best_seconds, emit, emit_missing, remark
-from dse.evaluators.detection.darknet import read_cfg, read_weights
+from dse.evaluators.detection.detector import body_of, conv_sizes, convolutions, image_size
+from dse.evaluators.detection.detector_files import read_darknet
 from dse.evaluators.detection.executor import Accelerator
 from dse.evaluators.detection.faults import FaultSites
 from dse.evaluators.detection.formats import make_precision
@@ -29,28 +31,37 @@ TORCH_SHARE = 4e9
 
 
 def detectors():
-    yield "small-yolo", small_yolo(), None
+    yield "small-yolo", with_random_weights(small_yolo()[0])
     for name in ("yolo-fastest-1.1", "yolov4-tiny", "yolov4"):
-        if (DETECTORS / f"{name}.cfg").exists():
-            yield name, read_cfg(DETECTORS / f"{name}.cfg"), DETECTORS / f"{name}.weights"
-        else:
+        cfg, weights = DETECTORS / f"{name}.cfg", DETECTORS / f"{name}.weights"
+        if not cfg.exists():
             remark(f"{name} is left out; set DETECTORS")
+            continue
+        detector = read_darknet(cfg, weights if weights.exists() else None)
+        graph = body_of(detector.reading.graph, detector.decoding.heads)
+        yield name, graph if graph.has_weights else with_random_weights(graph)
 
 
-def generated(graph):
+def with_random_weights(graph):
     rng = np.random.default_rng(0)
-    shapes = [(n.channels, graph.terms(n) // n.size**2, n.size, n.size) for n in graph.convolutions]
-    return [(rng.standard_normal(s, "f") / float(np.prod(s[1:])) ** 0.5, rng.normal(0, 0.1, s[0])) for s in shapes]
+    weights = {}
+    for node, size in zip(convolutions(graph), conv_sizes(graph), strict=True):
+        _, weight, bias = node.operands
+        weights[weight] = rng.standard_normal(graph.nodes[weight].shape, "f") / size.terms**0.5
+        weights[bias] = rng.normal(0, 0.1, size.filters)
+    return replace(graph, weights=weights)
 
 
-def layers(accelerator, weights):
+def layers(accelerator):
     """Each convolution as halves: inputs [group, term, pixel] and weights [group, term, filter], in our order."""
     graph = accelerator.graph
-    for node, (weight, _) in zip(graph.convolutions, weights, strict=True):
-        image = torch.from_numpy(accelerator.tensor(node.sources[0])).permute(2, 0, 1)[None]
-        columns = functional.unfold(image, node.size, 1, node.pad, node.stride).half()
-        inputs = columns.reshape(node.groups, -1, node.size**2, node.pixels).transpose(1, 2).flatten(1, 2)
-        filters = torch.tensor(weight).half().permute(0, 2, 3, 1).reshape(node.groups, -1, graph.terms(node))
+    for node, size in zip(convolutions(graph), conv_sizes(graph), strict=True):
+        window = node.operator.window
+        image = torch.from_numpy(accelerator.tensor(node.operands[0])).permute(2, 0, 1)[None]
+        columns = functional.unfold(image, window.sizes, 1, window.pads_before, window.strides).half()
+        inputs = columns.reshape(size.groups, -1, window.sizes[0] ** 2, size.pixels).transpose(1, 2).flatten(1, 2)
+        weight = torch.tensor(graph.weights[node.operands[1]])
+        filters = weight.half().permute(0, 2, 3, 1).reshape(size.groups, -1, size.terms)
         yield inputs.contiguous(), filters.transpose(1, 2).contiguous()
 
 
@@ -88,11 +99,11 @@ def softfloat_functions():
     return None
 
 
-def peer_seconds(accelerator, weights, functions):
+def peer_seconds(accelerator, functions):
     """Their convolutions alone, with inputs laid out beforehand. Ours is the whole pass."""
     seconds = {"torch-half": 0.0, "softfloat": 0.0}
     work = accelerator.graph.multiply_adds
-    for inputs, filters in layers(accelerator, weights):
+    for inputs, filters in layers(accelerator):
         terms = max(int(filters.shape[1] * min(TORCH_SHARE / work, 1)), min(filters.shape[1], 16))
         job = inputs[:, :terms], filters[:, :terms]
         seconds["torch-half"] += best_seconds(lambda job=job: in_torch(*job), 2) * filters.shape[1] / terms
@@ -119,16 +130,15 @@ def main():
     torch.set_num_threads(1)
     if not (functions := softfloat_functions()):
         emit_missing("fp16", "softfloat", "set SOFTFLOAT_LIBRARY")
-    for name, graph, file in detectors():
-        weights = read_weights(graph, file) if file and file.exists() else generated(graph)
-        image = Scene(0).image(0, graph.nodes[0].width, graph.nodes[0].height)
+    for name, graph in detectors():
+        image = Scene(0).image(0, *image_size(graph))
         repeats = int(np.clip(2e10 / graph.multiply_adds, 2, 30))
 
         def seconds(accelerator, image=image, repeats=repeats):
             return best_seconds(lambda: accelerator.run(image), repeats)
 
-        ours = seconds(accelerator := Accelerator(graph, weights, FP16))
-        for peer, theirs in peer_seconds(accelerator, weights, functions).items():
+        ours = seconds(accelerator := Accelerator(graph, FP16))
+        for peer, theirs in peer_seconds(accelerator, functions).items():
             if theirs:
                 emit(
                     f"{name} fp16",
@@ -141,7 +151,7 @@ def main():
         remark(f"{name}: a single-fault trial costs {fault_share(accelerator, ours):.2f} of a clean pass")
         if name.startswith("yolo-fastest"):
             for other in (["fp32"], ["bf16"], ["fp13", "same", "truncate"], ["fp8", "fp16"], ["int8"], ["tf32"]):
-                accelerator = Accelerator(graph, weights, make_precision(*other), [8.0] * len(weights))
+                accelerator = Accelerator(graph, make_precision(*other), [8.0] * len(convolutions(graph)))
                 remark(f"{name}, {' '.join(other)}: {1000 * seconds(accelerator):.1f} ms")
 
 

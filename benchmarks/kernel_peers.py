@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from numba import njit
 
-from dse.evaluators.perception.onnx_runtime import onnxruntime  # with its telemetry off
+from dse.evaluators.networks.readers.onnx.runtime import onnxruntime  # with its telemetry off
 
 # Places in ONNX Runtime's table of functions, which never change (onnxruntime_c_api.h).
 CREATE_ENV = 3

@@ -28,7 +28,7 @@ ALLOWED_SKIPS = {
     "needs the third-party file": "such data is not ours to ship",
     "F1TENTH Gym is not installed": "the peer is on no package index",
     "set SOFTFLOAT_LIBRARY": "the peer has to be built by hand",
-    "set OPENCV4_PATH": "the peer is an old major version, kept apart from our environment",
+    "set MODEL_ZOO_PATH": "torchvision's wheels need the CUDA build of torch",
     "this machine has a GPU": "the test is of a machine without one",
 }
 

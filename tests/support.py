@@ -12,6 +12,9 @@ import pytest
 from PIL import Image
 
 import dse
+from dse.evaluators.detection.detector import conv_sizes
+from dse.evaluators.networks.readers.darknet.cfg import read_sections
+from dse.evaluators.networks.readers.darknet.reader import parse_darknet
 
 DATA = Path(__file__).parent / "data"
 DSE = [sys.executable, "-m", "dse"]
@@ -102,7 +105,7 @@ def write_ring(image="ring.png", negate=False, yaw=0.0, wall=0, mode="L"):
 def write_onnx(module, shape, name="own.onnx"):
     import torch
 
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # the newer exporter needs onnxscript
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # the newer exporter takes seconds
         torch.onnx.export(module, torch.zeros(shape), name, dynamo=False)
     return Path(name)
 
@@ -176,10 +179,13 @@ classes=2
 """
 
 
-def write_darknet_weights(graph, name="tiny.weights", seed=0):
+def write_darknet_weights(cfg, name="tiny.weights", seed=0):
+    """Random ones, for the text of a .cfg file."""
     rng, parts = np.random.default_rng(seed), []
-    for node in graph.convolutions:
-        parts += [rng.normal(0, 0.1, node.channels), rng.uniform(0.7, 1.1, 3 * node.channels * node.normalised)]
-        parts.append(rng.standard_normal(node.channels * graph.terms(node), np.float32) / graph.terms(node) ** 0.5)
+    sections = [section for section in read_sections(cfg) if section.name == "convolutional"]
+    for section, conv in zip(sections, conv_sizes(parse_darknet(cfg).graph), strict=True):
+        statistics = 3 * conv.filters if section.whole("batch_normalize", 0) else 0
+        parts += [rng.normal(0, 0.1, conv.filters), rng.uniform(0.7, 1.1, statistics)]
+        parts.append(rng.standard_normal(conv.filters * conv.terms, np.float32) / conv.terms**0.5)
     Path(name).write_bytes(np.array([0, 2, 5, 0, 0], "<i4").tobytes() + np.concatenate(parts, dtype="<f4").tobytes())
     return Path(name)

@@ -3,28 +3,39 @@
 import torch
 from torch import nn
 
-from dse.evaluators.perception.network import Network
+from dse.evaluators.networks.operators.elementwise import Clip, Elu, Relu
+from dse.evaluators.networks.operators.moving import Reshape
+from dse.evaluators.networks.operators.products import Conv, Dense
+from dse.evaluators.networks.operators.windows import MaxPool
+from dse.evaluators.networks.packing import unpack
 
 
-def torch_module(network: Network) -> nn.Sequential:
+def torch_module(network: bytes) -> nn.Sequential:
     """Maps scans [batch, 1, beam] to estimates [batch, 1]."""
-    parts: list[nn.Module] = [nn.Hardtanh(-torch.inf, network["clip_m"])]
-    length, flat = network["beams"], False
-    for layer in network["layers"]:
-        filters, kernel, channels = layer["weight"].shape
-        weight = torch.tensor(layer["weight"]).transpose(1, 2)
-        linear: nn.Linear | nn.Conv1d
-        if kernel == length:
-            if not flat:
-                parts.append(nn.Flatten())
-            linear, weight, flat = nn.Linear(kernel * channels, filters), weight.flatten(1), True
-        else:
-            linear = nn.Conv1d(channels, filters, kernel, layer["stride"])
-        linear.load_state_dict({"weight": weight, "bias": torch.tensor(layer["bias"])})
-        parts.append(linear)
-        if layer["pool"] > 1:
-            parts.append(nn.MaxPool1d(layer["pool"]))
-        if layer["activation"]:
-            parts.append(nn.ELU() if layer["activation"] == "elu" else nn.ReLU())
-        length = ((length - kernel) // layer["stride"] + 1) // layer["pool"]
+    graph = unpack(network)
+    parts = []
+    for node in map(graph.nodes.__getitem__, graph.layers):
+        numbers = [torch.tensor(graph.weights[operand]) for operand in node.operands[1:]]
+        parts += [_part(operator, numbers) for operator in (node.operator, node.activation) if operator]
     return nn.Sequential(*parts).eval().requires_grad_(False)
+
+
+def _part(operator, numbers):
+    match operator:
+        case Clip(low=low, high=high):
+            return nn.Hardtanh(low, high)
+        case Elu():
+            return nn.ELU()
+        case Relu():
+            return nn.ReLU()
+        case MaxPool(window=window):
+            return nn.MaxPool1d(window.sizes[0])
+        case Reshape():
+            return nn.Flatten()
+        case Dense():
+            layer = nn.Linear(*reversed(numbers[0].shape))
+        case Conv(window=window):
+            filters, channels, kernel = numbers[0].shape
+            layer = nn.Conv1d(channels, filters, kernel, window.strides[0])
+    layer.load_state_dict(dict(zip(("weight", "bias"), numbers, strict=True)))
+    return layer

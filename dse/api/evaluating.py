@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, chdir, contextmanager, nullcontext
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeAlias
@@ -31,6 +31,7 @@ from dse.search.stopping import StopRules
 from dse.study.definition import MOST_SEEDS, STRATEGIES, Study
 from dse.study.experiment import Experiment
 from dse.study.loading import load_study
+from dse.study.problems import file_check_for
 from dse.study.source import stored_study
 
 StudyLike: TypeAlias = Study | str | Path
@@ -153,7 +154,12 @@ def confirm(
 def check(
     study: StudyLike, *, cache: str | Path | None = None, overrides: Mapping[str, Any] | None = None
 ) -> dict[str, Any]:
-    """Validate a study and say what a run would do, without evaluating a design."""
+    """Validate a study and say what a run would do, without evaluating a design.
+
+    Given a network's file in place of a study, it returns only `imported`: what was read of it.
+    """
+    if isinstance(study, str | Path) and (check_file := file_check_for(Path(study))):
+        return {"imported": {str(study): asdict(check_file(Path(study), overrides or {}))}}
     with _driver(study, overrides, 0, cache, False) as driver:
         experiment = driver.experiment
         budget = experiment.study.search.budget

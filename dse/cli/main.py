@@ -67,17 +67,27 @@ def run(
 
 
 @app.command()
-def check(study: StudyName, cache: Cache = None, sets: Sets = None, format: OutputFormat = Format.TEXT) -> None:
-    """Validate a study, size its space and say what a run would do."""
+def check(
+    study: Annotated[str, Argument(metavar="STUDY", help="A study file, a shipped study's name, or a network's file.")],
+    cache: Cache = None,
+    sets: Sets = None,
+    format: OutputFormat = Format.TEXT,
+) -> None:
+    """Validate a study, size its space and say what a run would do; or show what is read of a network."""
+    from dse.core.section import Section
     from dse.reporting.overview import study_section
     from dse.reporting.terminal import render_text
     from dse.study.description import StudyDescription
 
     with users_output_aside():
         plan = dse.check(study, cache=cache, overrides=overrides(sets))
+    imported = [Section.from_json(each["section"]) for each in plan["imported"].values()]
+    if "evaluations" not in plan:
+        print_as(format, lambda: plan, lambda: render_text(imported))
+        return
     ending = f"The study is valid. A run would evaluate {plan['evaluations']:,} designs into {plan['out']}."
-    section = study_section(StudyDescription.model_validate(plan))
-    print_as(format, lambda: plan, lambda: f"{render_text([section])}\n\n{ending}")
+    sections = [*imported, study_section(StudyDescription.model_validate(plan))]
+    print_as(format, lambda: plan, lambda: f"{render_text(sections)}\n\n{ending}")
     raise Exit(0 if plan["evaluations"] else NOTHING_FEASIBLE)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
+from dse.core.imported import Imported
 from dse.core.metric import Metric
 from dse.core.ordering import Ordering
 from dse.core.parameters import Design
@@ -90,3 +91,6 @@ class Problem:
 
     replicates: Callable[[Design], int] | None = None
     """For recorded results in which that differs: how many each of `designs` has. They take the first seeds."""
+
+    imported: Mapping[str, Imported] = field(default_factory=dict)
+    """What it read from the user's files, by file. `dse check` shows it, and a result keeps it."""

@@ -35,6 +35,7 @@ def render_report(result: Findings) -> str:
         sensitivity_section([*result.orderings, *result.record.effects]) if result.orderings else None,
         progress_section(result),
         failures_section(result),
+        *(imported.section for imported in result.record.study.imported.values()),
         provenance_section(result),
     ]
     data = page_data(result, comparison, rule, given.trial)

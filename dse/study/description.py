@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from dse.core.imported import Imported
 from dse.core.limits import Limit
 from dse.core.metric import Metric
 from dse.core.observation import Judge, Purpose
@@ -51,6 +52,7 @@ class StudyDescription(_Described):
     heuristic: Heuristic = Heuristic()
     caution: str = ""
     assumptions: dict[str, str] = Field(default_factory=dict)
+    imported: dict[str, Imported] = Field(default_factory=dict)
     known: list[str]
     seeds: list[int]
     fresh_seeds: list[int]

@@ -258,6 +258,7 @@ class Experiment:
             heuristic=study.heuristic,
             caution=self.problem.caution,
             assumptions=dict(self.problem.assumptions),
+            imported=dict(self.problem.imported),
             known=self.known_names,
             seeds=self.seeds,
             fresh_seeds=self.fresh_seeds,

@@ -1,6 +1,6 @@
 """Build the problem that a study names, whichever of the four ways it does so."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from copy import deepcopy
 from dataclasses import replace
@@ -11,6 +11,7 @@ from typing import Any
 
 from dse.core.errors import InputError, suggest
 from dse.core.failures import failure_from
+from dse.core.imported import Imported
 from dse.core.parameters import Design
 from dse.core.problem import Problem
 from dse.core.stages import Stage
@@ -90,3 +91,9 @@ def _known(
     own: Callable[[Design], Any] | None, given: Callable[..., Any], settings: dict[str, Any], design: Design
 ) -> Any:
     return {**own(design), **given(design, **settings)} if own else given(design, **settings)
+
+
+def file_check_for(file: Path) -> Callable[[Path, Mapping[str, Any]], Imported] | None:
+    """The installed function that checks files of this kind, if it is no study. The kind of model.py:build is py."""
+    kind = file.suffix.removeprefix(".").partition(":")[0].lower()
+    return next((entry.load() for entry in entry_points(group="dse.file_checks", name=kind)), None)

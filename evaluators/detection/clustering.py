@@ -1,16 +1,22 @@
 """Weight clustering: each layer's weights take only a few values, so that memory holds short indices."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from dse.core.arrays import Floats
-from dse.evaluators.detection.graph import Weights
+from dse.evaluators.detection.detector import convolutions
+from dse.evaluators.networks.graph import Graph
 
 _ROUNDS = 50
 
 
-def clustered(weights: Weights, clusters: int) -> Weights:
+def clustered(graph: Graph, clusters: int) -> Graph:
     """Unchanged for 0. Biases are kept."""
-    return [(_k_means(weight, clusters), bias) for weight, bias in weights] if clusters else weights
+    if not clusters:
+        return graph
+    few = {node.operands[1]: _k_means(graph.weights[node.operands[1]], clusters) for node in convolutions(graph)}
+    return replace(graph, weights={**graph.weights, **few})
 
 
 def _k_means(values: Floats, count: int) -> Floats:

@@ -7,42 +7,44 @@ import numpy as np
 
 from dse.core.arrays import Floats, Ints
 from dse.core.jit import njit
+from dse.evaluators.detection.detector import pixels_of
 from dse.evaluators.detection.faults import NO_FAULTS
 from dse.evaluators.detection.formats import Precision
-from dse.evaluators.detection.graph import Graph, Weights
 from dse.evaluators.detection.layers import convolve, copy, elementwise, pool
 from dse.evaluators.detection.lowering import CONV, COPY, POOL, Lowering, Program
 from dse.evaluators.detection.rounding import processor_rounding
 from dse.evaluators.detection.tile import LANES
+from dse.evaluators.networks.graph import Graph
 
 
 class Accelerator:
-    """In a fault, `step` counts the graph's convolutions."""
+    """Runs a detector's body. In a fault, `step` counts the graph's convolutions."""
 
-    def __init__(self, graph: Graph, weights: Weights, precision: Precision, ranges: Sequence[float] = ()) -> None:
-        lowered = self._lowered = Lowering(graph, weights, precision, ranges)
+    def __init__(self, graph: Graph, precision: Precision, ranges: Sequence[float] = ()) -> None:
+        lowered = self._lowered = Lowering(graph, precision, ranges)
+        tensors = [graph.nodes[index].result for index in graph.flowing]
         self.graph = graph
         self.round = lowered.round
         self._shades = self.round(np.arange(256) / 255)
         room = np.zeros(lowered.values + 2 * LANES, np.float32)
         self._values = room[-room.ctypes.data % 64 // 4 :]
-        self._saved = np.empty(len(room) + max(node.values for node in graph.nodes), np.float32)
+        self._saved = np.empty(len(room) + max(tensor.size for tensor in tensors), np.float32)
         self._changed = np.empty(lowered.pixels, np.int64)
         self._counts = np.zeros(len(lowered.program.tensors), np.int64)
         self._marks = np.zeros((2, lowered.pixels), np.bool_)
-        self._every = np.arange(max(node.pixels for node in graph.nodes))
+        self._every = np.arange(max(map(pixels_of, tensors)))
         self._log = np.empty((lowered.pixels, 2), np.int64)
         self._logged = 0
 
     def tensor(self, node: int) -> Floats:
         """A view of a node's output as [row, column, channel], which the next run overwrites."""
         at, _, *shape = self._lowered.program.tensors[self._lowered.tensor_of[node]].item()
-        return self._values[at : at + self.graph.nodes[node].values].reshape(shape)
+        return self._values[at : at + self.graph.nodes[node].result.size].reshape(shape)
 
     def run(self, image: Any, faults: Any = NO_FAULTS) -> None:
         """Every layer in full. `image` is RGB bytes of the detector's size."""
         self._logged = 0
-        np.take(self._shades, image, out=self.tensor(0), mode="clip")
+        np.take(self._shades, image, out=self.tensor(self.graph.inputs[0]), mode="clip")
         with processor_rounding(self._lowered.truncate):
             _run_all(self._lowered.program, self._values, self._every, self._placed(faults))
 

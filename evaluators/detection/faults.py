@@ -8,8 +8,9 @@ from pydantic import Field, model_validator
 
 from dse.core.errors import InputError
 from dse.core.schema import Schema
+from dse.evaluators.detection.detector import conv_sizes
 from dse.evaluators.detection.formats import NumberFormat, Precision
-from dse.evaluators.detection.graph import Graph
+from dse.evaluators.networks.graph import Graph
 
 FAULT = np.dtype([(name, "i8") for name in ("step", "pixel", "filter", "term", "in_sum", "bit")])
 """One flipped bit in the product or the sum of one term of one output. Terms run by row, column and channel."""
@@ -59,7 +60,7 @@ class FaultSites:
     """Every multiplication and addition of the convolutions is equally likely."""
 
     def __init__(self, graph: Graph, precision: Precision, mantissa: bool) -> None:
-        self._shapes = np.array([(node.pixels, node.channels, graph.terms(node)) for node in graph.convolutions])
+        self._shapes = np.array([(size.pixels, size.filters, size.terms) for size in conv_sizes(graph)])
         self._ends = np.cumsum(self._shapes.prod(axis=1))
         product = NumberFormat(0, 15) if precision.integer else precision.operand
         results = product, precision.accumulator

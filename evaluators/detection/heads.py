@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from dse.core.arrays import Floats, Ints
+from dse.evaluators.detection.detector import Decoding, image_size
 from dse.evaluators.detection.executor import Accelerator
 
 X, Y, LOG_WIDTH, LOG_HEIGHT, OBJECTNESS, CLASSES = range(6)
@@ -15,7 +16,7 @@ _FLOOR_LOGIT = math.log(FLOOR / (1 - FLOOR))
 _LOG_SIZES = -12, 3
 
 
-def read_heads(accelerator: Accelerator) -> tuple[Ints, Floats]:
+def read_heads(accelerator: Accelerator, decoding: Decoding) -> tuple[Ints, Floats]:
     """The cells' numbers and their rows, with positions and sizes as shares of the image.
 
     Probabilities are rounded to the accelerator's format. One that is NaN is 0, and a box with a NaN is no object.
@@ -24,18 +25,18 @@ def read_heads(accelerator: Accelerator) -> tuple[Ints, Floats]:
     first = 0
     cells: list[Any] = []
     rows = []
-    for head in graph.heads:
-        node = graph.nodes[head.source]
-        anchors = np.array(head.anchors) / (graph.nodes[0].width, graph.nodes[0].height)
-        raw = accelerator.tensor(head.source).reshape(node.pixels * len(anchors), -1)
+    for head, node in zip(decoding.heads, graph.outputs.values(), strict=True):
+        _, _, height, width = graph.nodes[node].shape
+        anchors = np.array(head.anchors) / image_size(graph)
+        raw = accelerator.tensor(node).reshape(height * width * len(anchors), -1)
         kept = np.flatnonzero(raw[:, OBJECTNESS] > _FLOOR_LOGIT)
         kept = kept[~np.isnan(raw[kept, :OBJECTNESS]).any(axis=1)]
         logits = raw[kept]
         pixel, anchor = np.divmod(kept, len(anchors))
         row = expit(logits)
         sizes = 2 * np.log(2 * row[:, 2:4] + 1e-9) if head.squared else logits[:, 2:4]
-        corner = np.column_stack(np.divmod(pixel, node.width)[::-1])
-        row[:, :2] = (corner + head.scale_xy * (row[:, :2] - 0.5) + 0.5) / (node.width, node.height)
+        corner = np.column_stack(np.divmod(pixel, width)[::-1])
+        row[:, :2] = (corner + head.scale_xy * (row[:, :2] - 0.5) + 0.5) / (width, height)
         row[:, 2:4] = np.clip(sizes + np.log(anchors[anchor]), *_LOG_SIZES)
         cells.append(first + kept)
         rows.append(row)

@@ -7,12 +7,12 @@ import numpy as np
 
 from dse.core.arrays import Floats, Ints
 from dse.core.jit import njit
-from dse.evaluators.detection.graph import ACTIVATIONS
-from dse.evaluators.detection.lowering import QUANTISE, Program
+from dse.evaluators.detection.lowering import QUANTISE, Program, activation_code
 from dse.evaluators.detection.rounding import RoundingRule, as_double, flip, narrow
 from dse.evaluators.detection.tile import LANES, NONE, PIXELS, tile
+from dse.evaluators.networks.operators.elementwise import LeakyRelu, Mish, Relu, Sigmoid
 
-_LEAKY, _RELU, _LOGISTIC, _MISH = map(ACTIVATIONS.index, ("leaky", "relu", "logistic", "mish"))
+_LEAKY, _RELU, _LOGISTIC, _MISH = map(activation_code, (LeakyRelu, Relu, Sigmoid, Mish))
 _TILES = 8  # that share a block's weights while these are in the cache
 
 

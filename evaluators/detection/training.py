@@ -1,5 +1,6 @@
 """Train the small YOLO on synthetic road scenes."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,25 +8,30 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from dse.evaluators.detection.graph import Graph, Weights, fold_normalisation
+from dse.evaluators.detection.detector import convolutions
 from dse.evaluators.detection.road import HEIGHT, WIDTH, Scene
 from dse.evaluators.detection.small_yolo import ANCHORS, CLASSES, small_yolo
-from dse.evaluators.perception.training import one_thread
+from dse.evaluators.networks.graph import Graph, Node
+from dse.evaluators.networks.operators.elementwise import LeakyRelu
+from dse.evaluators.networks.operators.products import Conv
+from dse.evaluators.networks.operators.statistics import BatchNorm
+from dse.evaluators.networks.packing import pack
+from dse.evaluators.perception.torch_trainer import one_thread
 
 _BATCH = 16
 _FIRST_SCENE = 1 << 40  # far from those that studies evaluate
 _MOST_SCENES = 4000
 
 
-def train_detector(steps: int) -> Weights:
-    graph = small_yolo()
+def train_detector(steps: int) -> bytes:
+    graph, _ = small_yolo()
     rng = np.random.default_rng(0)
     scenes = [Scene(_FIRST_SCENE + index) for index in range(min(4 * steps + _BATCH, _MOST_SCENES))]
     images = torch.from_numpy(np.array([scene.image(0) for scene in scenes])).permute(0, 3, 1, 2)
     targets = torch.from_numpy(np.array([_target(graph, scene) for scene in scenes]))
     with one_thread(), torch.random.fork_rng([]):
         torch.manual_seed(0)
-        layers = [_layer(graph, index) for index in range(1, len(graph.nodes))]
+        layers = [_layer(graph, node) for node in convolutions(graph)]
         model = nn.Sequential(*layers).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         optimiser = torch.optim.AdamW(model.parameters(), fused=True)
         for step in range(steps):
@@ -34,24 +40,28 @@ def train_detector(steps: int) -> Weights:
             optimiser.zero_grad()
             _loss(model(images[batch] / 255), targets[batch]).backward()
             optimiser.step()
-    return [_exported(layer) for layer in layers]
+    weights: dict[int, Any] = {}
+    for node, layer in zip(convolutions(graph), layers, strict=True):
+        weights.update(zip(node.operands[1:], _exported(layer), strict=True))
+    return pack(replace(graph, weights=weights))
 
 
-def _layer(graph: Graph, index: int) -> nn.Sequential:
-    node = graph.nodes[index]
-    hidden = graph.nodes[index].activation == "leaky"
-    conv = nn.Conv2d(graph.nodes[index - 1].channels, node.channels, node.size, node.stride, node.pad, bias=not hidden)
-    if not hidden:
+def _layer(graph: Graph, node: Node) -> nn.Sequential:
+    assert isinstance(node.operator, Conv)
+    window = node.operator.window
+    filters, channels, size, _ = graph.operands_of(node)[1].shape
+    conv = nn.Conv2d(channels, filters, size, window.strides[0], window.pads_before[0], bias=not node.activation)
+    if not isinstance(node.activation, LeakyRelu):
         return nn.Sequential(conv)
-    return nn.Sequential(conv, nn.BatchNorm2d(node.channels), nn.LeakyReLU(node.slope))
+    return nn.Sequential(conv, nn.BatchNorm2d(filters), nn.LeakyReLU(node.activation.alpha))
 
 
 def _target(graph: Graph, scene: Scene) -> Any:
     """[row, column, anchor, field], as the head lays them out. Each class has its own anchor."""
-    head = graph.nodes[-1]
-    target = np.zeros((head.height, head.width, len(ANCHORS), 5 + CLASSES), np.float32)
+    _, _, rows, columns = graph.nodes[-1].shape
+    target = np.zeros((rows, columns, len(ANCHORS), 5 + CLASSES), np.float32)
     for kind, x, y, width, height in scene.objects(0):
-        (column, across), (row, down) = divmod(x * head.width, 1), divmod(y * head.height, 1)
+        (column, across), (row, down) = divmod(x * columns, 1), divmod(y * rows, 1)
         sizes = np.log(np.array([width * WIDTH, height * HEIGHT]) / ANCHORS[int(kind)])
         target[int(row), int(column), int(kind)] = across, down, *sizes, 1, *np.eye(CLASSES)[int(kind)]
     return target
@@ -72,4 +82,5 @@ def _exported(layer: nn.Sequential) -> tuple[Any, Any]:
     if len(layer) == 1:
         return numbers["0.weight"], numbers["0.bias"]
     statistics = (numbers[f"1.{name}"] for name in ("weight", "bias", "running_mean", "running_var"))
-    return fold_normalisation(numbers["0.weight"], *statistics, epsilon=1e-5)  # type: ignore[misc]
+    gain, offset = BatchNorm(1e-5).as_affine(2, *statistics)
+    return (numbers["0.weight"] * gain[:, None, None, None]).astype(np.float32), offset.astype(np.float32)

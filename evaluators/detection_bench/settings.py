@@ -9,6 +9,7 @@ from dse.core.schema import Schema
 from dse.evaluators.detection.downloads import Download
 from dse.evaluators.detection.faults import Faults
 from dse.evaluators.energy.accelerator import Array
+from dse.evaluators.networks.input_shapes import InputShapes
 
 Source = Annotated[
     Annotated[Path, Tag("path")] | Annotated[Download, Tag("download")],
@@ -25,6 +26,7 @@ class Detector(Schema):
     anchors: tuple[tuple[tuple[PositiveFloat, PositiveFloat], ...], ...] = ()
     scale_xy: PositiveFloat = 1.0
     squared: bool = False
+    input_shape: InputShapes = None
     training_steps: int = Field(1200, ge=1, le=10_000_000)
 
     @model_validator(mode="after")

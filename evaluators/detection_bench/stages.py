@@ -6,18 +6,20 @@ from typing import Any
 
 import numpy as np
 
+from dse.core.imported import Imported
 from dse.core.stages import Call, Stage
-from dse.evaluators.detection.darknet import read_cfg, read_weights
+from dse.evaluators.detection.detector import body_of
+from dse.evaluators.detection.detector_files import ReadDetector, read_darknet, read_onnx_detector
 from dse.evaluators.detection.downloads import locate
 from dse.evaluators.detection.faults import struck_share
 from dse.evaluators.detection.formats import Precision
-from dse.evaluators.detection.graph import Graph
 from dse.evaluators.detection.small_yolo import small_yolo
 from dse.evaluators.detection_bench.settings import BenchSettings, Detector
 from dse.evaluators.detection_bench.stretches import Stretch, split_footage
 from dse.evaluators.energy.accelerator import system_energy, weight_bytes
 from dse.evaluators.energy.technology import find_technology
-from dse.evaluators.perception.onnx_source import OnnxSource
+from dse.evaluators.networks.reading import NetworkFiles
+from dse.evaluators.networks.summary import describe
 from dse.evaluators.redundancy.summary import summarise
 from dse.evaluators.redundancy.system import System
 from dse.study.definition import Study
@@ -37,19 +39,27 @@ class Bench:
         self.settings = settings
         self._search_seeds = study.search.seeds
         self.technology = find_technology(settings.technology, study.folder)
-        self.graph, self._weights = _detector(settings.detector, study.folder)
+        self.imported: dict[str, Imported] = {}
+        self._source: NetworkFiles | Call
+        if own := _read_detector(settings.detector, study.folder):
+            whole, self.decoding, self._source = own.reading.graph, own.decoding, own.files
+            self.imported = {own.reading.name: describe(own.reading)}
+        else:
+            whole, self.decoding = small_yolo()
+            self._source = _TRAIN(settings.detector.training_steps)
+        self.graph = body_of(whole, self.decoding.heads)
         self.rate = settings.faults.rate(self.graph)
-        self._search, self._held_out = split_footage(settings, self.graph, study.folder)
+        self._search, self._held_out = split_footage(
+            settings, self.decoding.classes, self.graph.multiply_adds, study.folder
+        )
         self.caution = "" if settings.footage else "The detector and its footage are SYNTHETIC."
         self.costs = cache(self._costs)
 
     @property
     def identity(self) -> dict[str, Any]:
-        weights = (
-            None if isinstance(self._weights, Call) else self._weights
-        )  # those trained here follow from the settings
+        files = None if isinstance(self._source, Call) else self._source  # one trained here follows from the settings
         footage = [self._search, self._held_out]
-        return {"the detector": [self.graph, weights], "the footage": footage, "the technology": self.technology}
+        return {"the detector": [self.decoding, files], "the footage": footage, "the technology": self.technology}
 
     @property
     def assumptions(self) -> dict[str, str]:
@@ -73,14 +83,14 @@ class Bench:
         share = struck_share(self.rate)
         rule = system.scheme, system.threshold, confidence, mode or faults.mode, share
         runs = [
-            _SCORE(self.graph, self._campaigns(system, seed, index), self._truth(stretch), *rule)
+            _SCORE(self.decoding, self._campaigns(system, seed, index), self._truth(stretch), *rule)
             for index, stretch in enumerate(self.part(seed))
         ]
         return _SUMMARISE(runs, faults.period, share)
 
     def rescues(self, system: System, seed: int) -> list[Call]:
         rule = system.threshold, self.settings.confidence
-        return [_RESCUE(self.graph, self._campaigns(system, seed, i), *rule) for i in range(len(self.part(seed)))]
+        return [_RESCUE(self.decoding, self._campaigns(system, seed, i), *rule) for i in range(len(self.part(seed)))]
 
     def _costs(self, system: System) -> dict[str, float]:
         energy = system_energy(self.graph, system, self.settings.array, self.technology)
@@ -92,7 +102,7 @@ class Bench:
         own_seed = int(np.random.SeedSequence([seed, index]).generate_state(1)[0])
         faults = self.rate, self.settings.faults.mantissa, self.settings.faults.trials, own_seed
         run = self.part(seed)[index].run
-        detector = (self.graph, self._weights)
+        detector = (self._source, self.decoding)
         ranges = _CALIBRATE(*detector, [stretch.run for stretch in self._search])
         return [
             _CAMPAIGN(*detector, system.clusters, precision, ranges if precision.integer else (), run, faults)
@@ -102,21 +112,14 @@ class Bench:
     def _truth(self, stretch: Stretch) -> Call:
         if stretch.labels is not None:
             return _LABELLED(stretch.labels, stretch.frames)
-        clean = _CAMPAIGN(self.graph, self._weights, 0, Precision(), (), stretch.run)
-        return _REFERENCE(self.graph, clean, self.settings.confidence)
+        clean = _CAMPAIGN(self._source, self.decoding, 0, Precision(), (), stretch.run)
+        return _REFERENCE(self.decoding, clean, self.settings.confidence)
 
 
-def _detector(detector: Detector, folder: Path) -> tuple[Graph, Path | OnnxSource | Call]:
+def _read_detector(detector: Detector, folder: Path) -> ReadDetector | None:
     if detector.cfg and detector.weights:
-        graph = read_cfg(locate(detector.cfg, folder))
-        weights = locate(detector.weights, folder)
-        read_weights(graph, weights)  # so that a bad file is refused before anything runs
-        return graph, weights
+        return read_darknet(locate(detector.cfg, folder), locate(detector.weights, folder))
     if detector.onnx:
-        from dse.evaluators.detection.onnx_detector import read_detector
-        from dse.evaluators.perception.onnx_files import source_of
-
-        file = locate(detector.onnx, folder)
-        graph = read_detector(file, detector.anchors, detector.scale_xy, detector.squared)
-        return graph, source_of(file)
-    return small_yolo(), _TRAIN(detector.training_steps)
+        decoding = detector.anchors, detector.scale_xy, detector.squared
+        return read_onnx_detector(locate(detector.onnx, folder), *decoding, detector.input_shape)
+    return None

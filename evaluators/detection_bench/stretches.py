@@ -11,7 +11,6 @@ from dse.core.arrays import Floats
 from dse.core.errors import InputError
 from dse.evaluators.detection.downloads import locate
 from dse.evaluators.detection.footage import Clip, open_clip, run_of
-from dse.evaluators.detection.graph import Graph
 from dse.evaluators.detection.labels import read_labels
 from dse.evaluators.detection.road import RoadRun
 from dse.evaluators.detection_bench.settings import BenchSettings, Footage
@@ -30,7 +29,9 @@ class Stretch:
     labels: Floats | None  # with frames counted from `first`
 
 
-def split_footage(settings: BenchSettings, graph: Graph, folder: Path) -> tuple[list[Stretch], list[Stretch]]:
+def split_footage(
+    settings: BenchSettings, classes: int, multiply_adds: int, folder: Path
+) -> tuple[list[Stretch], list[Stretch]]:
     """Without clips of its own, the held-out part is the second half of each clip."""
     if not settings.footage:
         count = -(-settings.frames // _SYNTHETIC_RUN)
@@ -40,7 +41,7 @@ def split_footage(settings: BenchSettings, graph: Graph, folder: Path) -> tuple[
 
     def opened(clips: Sequence[Footage]) -> list[tuple[Clip, Floats | None, range]]:
         pairs = [(open_clip(locate(each.file, folder)), each.labels and folder / each.labels) for each in clips]
-        return [(clip, read_labels(clip, table, graph.classes), range(len(clip.frames))) for clip, table in pairs]
+        return [(clip, read_labels(clip, table, classes), range(len(clip.frames))) for clip, table in pairs]
 
     search, held_out = opened(settings.footage), opened(settings.held_out)
     if not held_out:
@@ -51,7 +52,7 @@ def split_footage(settings: BenchSettings, graph: Graph, folder: Path) -> tuple[
                 held_out.append((clip, labels, whole[half:]))
     if not held_out:
         raise InputError("settings.footage: no clip has the six frames needed to halve it; add settings.held_out")
-    longest = int(np.clip(_RUN_MULTIPLY_ADDS / graph.multiply_adds, 6, _LONGEST_RUN))
+    longest = int(np.clip(_RUN_MULTIPLY_ADDS / multiply_adds, 6, _LONGEST_RUN))
     return _stretches(search, longest, settings.frames), _stretches(held_out, longest, settings.frames)
 
 

@@ -1,7 +1,6 @@
 """What a design means: each component's network and timing."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from dse.core.schema import Schema, parse
 from dse.evaluators.closed_loop.scenario import COMPONENTS, Timing
 from dse.evaluators.driving.settings import DrivingSettings
 from dse.evaluators.perception.architecture import Architecture, Reshaping
+from dse.evaluators.perception.own_networks import OwnNetwork, open_own
 
 _DEFAULT_SIZES = {"width": ["a", "b", "c", "d", "e"], "distance": ["a", "b", "c"], "heading": ["a", "b", "c"]}
 _OPTIONAL: dict[str, tuple[type[Schema], str]] = {
@@ -20,13 +20,6 @@ _OPTIONAL: dict[str, tuple[type[Schema], str]] = {
     for table in (Timing, Reshaping)
     for key in table.model_fields
 }
-
-
-@dataclass(frozen=True)
-class OnnxFile:
-    name: str
-    model: bytes
-    memory_kb: float
 
 
 class Candidates:
@@ -57,7 +50,7 @@ class Candidates:
 
         self.reshaped = any(table is Reshaping and name in specs for name, (table, _) in _OPTIONAL.items())
 
-    def network(self, component: str, design: Design) -> Architecture | OnnxFile:
+    def network(self, component: str, design: Design) -> Architecture | OwnNetwork:
         """Parameters such as `width_filters` reshape the chosen size, unless that is a file."""
         base = self.of_size(design[component])
         changes = _own(Reshaping, component, design)
@@ -79,16 +72,15 @@ class Candidates:
         except InputError as error:  # an impossible shape fails its own trial, not the study
             raise ValueError(str(error)) from None
 
-    def _kb(self, network: Architecture | OnnxFile) -> float:
-        return network.memory_kb if isinstance(network, OnnxFile) else network.memory_kb(self._settings.lidar.beams)
+    def _kb(self, network: Architecture | OwnNetwork) -> float:
+        return network.memory_kb if isinstance(network, OwnNetwork) else network.memory_kb(self._settings.lidar.beams)
 
-    def _of_size(self, name: Any) -> Architecture | OnnxFile:
+    def _of_size(self, name: Any) -> Architecture | OwnNetwork:
         size = self._settings.sizes[name]
-        if size.onnx is None:
+        file = size.network or size.onnx
+        if file is None:
             return Architecture(conv=size.conv, hidden=size.hidden)
-        from dse.evaluators.perception.onnx_files import read_onnx
-
-        return OnnxFile(size.onnx.name, *read_onnx(self._folder / size.onnx))
+        return open_own(self._folder, file, size.input_shape, self._settings.lidar.beams, is_onnx=bool(size.onnx))
 
 
 def _own(table: type[Schema], component: str, design: Design) -> dict[str, Any]:

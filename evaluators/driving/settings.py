@@ -9,6 +9,7 @@ from pydantic import Field, field_validator, model_validator
 from dse.core.errors import InputError
 from dse.core.schema import Schema, parse
 from dse.evaluators.closed_loop.scenario import Circuit, Corridor, Scenario, Starts, Timing
+from dse.evaluators.networks.input_shapes import InputShapes
 from dse.evaluators.perception.architecture import SIZES, Architecture, Training
 
 _TRACK_KEYS = ("corridor", "circuit", "map")
@@ -48,12 +49,14 @@ class Drive(Scenario):
 class Size(Architecture):
     """An architecture to train, or the user's own trained network."""
 
+    network: Path | None = None
     onnx: Path | None = None
+    input_shape: InputShapes = None
 
     @model_validator(mode="after")
     def _check_kind(self) -> Self:
-        if self.onnx and (self.conv or self.hidden):
-            raise ValueError("give either onnx, or conv and hidden")
+        if sum(map(bool, (self.network, self.onnx, self.conv or self.hidden))) > 1:
+            raise ValueError("give only one of network, onnx, and conv and hidden")
         return self
 
 

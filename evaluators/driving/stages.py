@@ -3,17 +3,19 @@
 from collections.abc import Sequence
 from typing import Any
 
+from dse.core.imported import Imported
 from dse.core.metric import Metric
 from dse.core.parameters import Design
 from dse.core.schema import parse
 from dse.core.stages import Call, Stage
 from dse.evaluators.closed_loop.map_files import find_centre_line, read_centre_line, read_map_spec
 from dse.evaluators.closed_loop.scenario import COMPONENTS, Corridor, Timing
-from dse.evaluators.driving.candidates import Candidates, OnnxFile
+from dse.evaluators.driving.candidates import Candidates
 from dse.evaluators.driving.metrics import METRICS, WORST_SCENARIO
 from dse.evaluators.driving.settings import Drive, DrivingSettings
 from dse.evaluators.driving.variations import variations
 from dse.evaluators.perception.architecture import Architecture
+from dse.evaluators.perception.own_networks import OwnNetwork
 from dse.study.definition import Study
 
 _CORRIDOR = Stage("dse.evaluators.closed_loop.track:corridor_track")
@@ -61,10 +63,10 @@ class DrivingStages:
         ]
 
     @property
-    def files(self) -> list[tuple[str, OnnxFile]]:
+    def files(self) -> list[tuple[str, OwnNetwork]]:
         """The users' networks, each with the component that it is a candidate for."""
         candidates = ((c, self.candidates.of_size(size)) for c, sizes in self.sizes.items() for size in sizes)
-        return [(component, network) for component, network in candidates if isinstance(network, OnnxFile)]
+        return [(component, network) for component, network in candidates if isinstance(network, OwnNetwork)]
 
     @property
     def metrics(self) -> list[Metric]:
@@ -78,13 +80,17 @@ class DrivingStages:
 
     @property
     def identity(self) -> dict[str, Any]:
-        return {"a track": [track.args for track in self.tracks], "an ONNX file": [f.model for _, f in self.files]}
+        return {"a track": [track.args for track in self.tracks], "a network's file": [n.file for _, n in self.files]}
 
-    def obtain(self, component: str, network: Architecture | OnnxFile, seed: int) -> Call:
+    @property
+    def imported(self) -> dict[str, Imported]:
+        return {network.path: network.imported for _, network in self.files}
+
+    def obtain(self, component: str, network: Architecture | OwnNetwork, seed: int) -> Call:
         """Gives `network` and its held-out `mse`, by training or from the file."""
         settings = self.settings
-        if isinstance(network, OnnxFile):
-            return _ADOPT(network.model, network.name, component, settings.lidar, self._training_tracks)
+        if isinstance(network, OwnNetwork):
+            return _ADOPT(network.file, network.packed, network.name, component, settings.lidar, self._training_tracks)
         components = self._trained_with(component, network)
         return _TRAIN(components, network, settings.lidar, settings.training, seed, self._training_tracks)[component]
 
@@ -116,8 +122,16 @@ class DrivingStages:
     def drive_biased(self, bias: Sequence[float]) -> Call:
         return self._in_every_scenario(_DRIVE_BIASED, list(bias))
 
-    def onnx_files(self, design: Design, seed: int) -> dict[str, Call]:
-        return self.as_onnx(self.networks(design, seed))
+    def network_files(self, design: Design, seed: int) -> dict[str, Call | bytes]:
+        """A user's own network is written as it was given."""
+        files: dict[str, Call | bytes] = {}
+        for component, trained in zip(COMPONENTS, self.networks(design, seed), strict=True):
+            network = self.candidates.network(component, design)
+            if isinstance(network, OwnNetwork):
+                files[component + network.file["suffix"]] = network.file["content"]
+            else:
+                files[f"{component}.onnx"] = _AS_ONNX(trained)
+        return files
 
     def as_onnx(self, networks: Sequence[Call]) -> dict[str, Call]:
         return {f"{c}.onnx": _AS_ONNX(network) for c, network in zip(COMPONENTS, networks, strict=True)}

@@ -11,7 +11,7 @@ from dse.evaluators.closed_loop.runs import Estimator, kept_paths, run_loop
 from dse.evaluators.closed_loop.scenario import STEP_S, Scenario, Timing
 from dse.evaluators.closed_loop.simulator import Simulator
 from dse.evaluators.closed_loop.track import Track
-from dse.evaluators.perception.inference import AnyNetwork, open_networks, reach_m
+from dse.evaluators.perception.inference import AnyNetwork, Networks, open_networks
 
 
 def drive(
@@ -53,8 +53,9 @@ def _run(
     timings: Sequence[Timing | Mapping[str, float]],
     seed: int,
 ) -> tuple[Floats, Floats]:
-    scenario = scenario.model_copy(update={"lidar": scenario.lidar.within(reach_m(networks))})
-    estimator = _network_estimator(scenario, networks, list(map(Timing.model_validate, timings)))
+    opened = open_networks(networks, scenario.lidar.beams)
+    scenario = scenario.model_copy(update={"lidar": scenario.lidar.within(opened.reach_m)})
+    estimator = _network_estimator(scenario, opened, list(map(Timing.model_validate, timings)))
     return run_loop(scenario, Track(**fields), seed, estimator)
 
 
@@ -78,10 +79,9 @@ def scans_used(timing: Timing, steps: int) -> tuple[Ints, Ints, Floats]:
     return first, last, np.where(last > first, (begins + step_ms - arrival) / step_ms, 0)
 
 
-def _network_estimator(scenario: Scenario, networks: Sequence[AnyNetwork], timings: Sequence[Timing]) -> Estimator:
+def _network_estimator(scenario: Scenario, opened: Networks, timings: Sequence[Timing]) -> Estimator:
     """An estimate that arrives within a step counts for the rest of it: the controller sees its mean over the step."""
-    opened = open_networks(networks, scenario.lidar.beams)
-    count = len(networks)
+    count = len(timings)
     steps = scenario.steps
     cars = len(scenario.starts.triples)
     first, last, share = map(np.column_stack, zip(*(scans_used(timing, steps) for timing in timings), strict=True))

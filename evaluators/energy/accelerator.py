@@ -6,9 +6,12 @@ from dataclasses import replace
 from pydantic import PositiveFloat, PositiveInt
 
 from dse.core.schema import Schema
+from dse.evaluators.detection.detector import conv_sizes
 from dse.evaluators.detection.formats import NumberFormat, Precision
-from dse.evaluators.detection.graph import Graph
 from dse.evaluators.energy.technology import Energy, Technology, Width
+from dse.evaluators.networks.graph import Graph
+from dse.evaluators.networks.operators.elementwise import Elementwise
+from dse.evaluators.networks.operators.windows import Pool
 from dse.evaluators.redundancy.system import System
 
 
@@ -41,12 +44,12 @@ def replica_energy(graph: Graph, system: System, array: Array, technology: Techn
 def weight_bytes(graph: Graph, bits: int, clusters: int) -> list[float]:
     """For each convolution. Clustered weights are indices and a table."""
     sizes = []
-    for node in graph.convolutions:
-        count = node.channels * graph.terms(node)
+    for conv in conv_sizes(graph):
+        count = conv.filters * conv.terms
         stored = count * bits
         if clusters:
             stored = min(stored, count * math.ceil(math.log2(clusters)) + clusters * bits)
-        sizes.append((stored + node.channels * bits) / 8)
+        sizes.append((stored + conv.filters * bits) / 8)
     return sizes
 
 
@@ -69,22 +72,23 @@ def _dram_bytes(graph: Graph, bits: int, clusters: int, array: Array) -> float:
     whichever is cheaper, while the other streams past."""
     half = array.buffer_kib * 512
     total = 0.0
-    for node, weights in zip(graph.convolutions, weight_bytes(graph, bits, clusters), strict=True):
-        inputs = graph.nodes[node.sources[0]].values * bits / 8
-        groups = node.groups
+    for conv, weights in zip(conv_sizes(graph), weight_bytes(graph, bits, clusters), strict=True):
+        inputs = conv.inputs * bits / 8
+        groups = conv.groups
         total += min(
             inputs + weights * math.ceil(inputs / groups / half), weights + inputs * math.ceil(weights / groups / half)
         )
-    moved = [node for node in graph.nodes if node.kind in ("pool", "sum")]
-    reads = sum(graph.nodes[source].values for node in moved for source in node.sources)
-    return total + (reads + sum(node.values for node in (*graph.convolutions, *moved))) * bits / 8
+    moved = [node for node in graph.nodes if isinstance(node.operator, Pool | Elementwise)]
+    reads = sum(operand.result.size for node in moved for operand in graph.operands_of(node))
+    writes = sum(conv.outputs for conv in conv_sizes(graph)) + sum(node.result.size for node in moved)
+    return total + (reads + writes) * bits / 8
 
 
 def _buffer_values(graph: Graph, array: Array) -> tuple[int, int]:
     """Weights and activations moved. A weight serves a column of pixels, and an input a row of its group's filters."""
     weights = activations = 0
-    for node in graph.convolutions:
-        rows = math.ceil(node.channels / node.groups / array.side) * node.groups
-        weights += graph.terms(node) * node.channels * math.ceil(node.pixels / array.side)
-        activations += graph.terms(node) * node.pixels * rows + node.values
+    for conv in conv_sizes(graph):
+        rows = math.ceil(conv.filters / conv.groups / array.side) * conv.groups
+        weights += conv.terms * conv.filters * math.ceil(conv.pixels / array.side)
+        activations += conv.terms * conv.pixels * rows + conv.outputs
     return weights, activations

@@ -3,17 +3,15 @@
 import math
 from collections.abc import Mapping, Sequence
 from functools import cache, lru_cache
-from pathlib import Path
 from typing import Any
 
 from dse.core.errors import InputError
+from dse.core.imported import Imported
 from dse.core.metric import Metric
 from dse.core.parameters import Design, narrowed
 from dse.core.space import DesignKey, design_key
 from dse.core.values import value_of
 from dse.evaluators.closed_loop.scenario import COMPONENTS
-from dse.evaluators.detection.darknet import read_cfg
-from dse.evaluators.driving.candidates import OnnxFile
 from dse.evaluators.driving.stages import DRIVING_ASSUMPTIONS, DrivingStages
 from dse.evaluators.energy.technology import find_technology
 from dse.evaluators.gpu.deployment import deployment_files
@@ -22,8 +20,10 @@ from dse.evaluators.gpu.profile import read_profile
 from dse.evaluators.gpu.response import Gpu, Partition, Response, Tenant
 from dse.evaluators.gpu.settings import GpuSettings, Periodic
 from dse.evaluators.gpu.splits import Groups, Splits
-from dse.evaluators.gpu.workload import Workload, of_detector, of_estimator, of_onnx
-from dse.evaluators.timing.plan import Outline
+from dse.evaluators.gpu.workload import Workload, workload_of
+from dse.evaluators.networks.reading import Reading, named_in_errors, read_network
+from dse.evaluators.networks.summary import describe
+from dse.evaluators.perception.own_networks import OwnNetwork
 from dse.study.definition import Study
 
 DEADLINE_USE = Metric(
@@ -57,7 +57,12 @@ class Platform:
         self.technology = find_technology(settings.technology, study.folder)
         self.profile = read_profile(study.folder / settings.profile, self.nominal) if settings.profile else None
         self.gpu = Gpu(self.nominal, self.technology, self.profile)
-        self.others = {t.name: tenant_of(t.name, _workload(study.folder / t.network), t) for t in settings.tenants}
+        self._tenants_read: dict[str, Imported] = {}
+        self.others: dict[str, Tenant] = {}
+        for tenant in settings.tenants:
+            reading = read_network(study.folder / tenant.network, tenant.input_shape)
+            self._tenants_read[str(tenant.network)] = describe(reading)
+            self.others[tenant.name] = tenant_of(tenant.name, _workload(reading), tenant)
         self.splits = Splits(self.nominal, [*first, *self.others, *COMPONENTS], on_cpu)
         self.estimator = cache(self._estimator)
         self._responses = lru_cache(maxsize=4096)(self._respond)
@@ -66,6 +71,10 @@ class Platform:
     def identity(self) -> dict[str, Any]:
         hardware = [self.nominal, self.profile, self.technology]
         return {**self.driving.identity, "the device or its profile": hardware, "a tenant": self.others}
+
+    @property
+    def imported(self) -> dict[str, Imported]:
+        return self._tenants_read | self.driving.imported
 
     @property
     def assumptions(self) -> dict[str, str]:
@@ -90,10 +99,12 @@ class Platform:
     def _estimator(self, component: str, size: Any) -> Tenant:
         network = self.driving.candidates.of_size(size)
         settings = self.driving.settings
-        if isinstance(network, OnnxFile):
-            workload = of_onnx(network.model, network.name)
+        if not isinstance(network, OwnNetwork):
+            workload = workload_of(network.chain(settings.lidar.beams).graph)
+        elif network.reading:
+            workload = _workload(network.reading)
         else:
-            workload = of_estimator(Outline.of_estimator(network, settings.lidar.beams))
+            raise InputError(f"the GPU's latency model needs a network's graph, but {network.refusal}")
         return Tenant(
             component, workload, getattr(settings.timing, component).period_ms, self.settings.estimator_deadline_ms
         )
@@ -143,9 +154,6 @@ def tenant_of(name: str, workload: Workload, periodic: Periodic) -> Tenant:
     return Tenant(name, run, periodic.period_ms, periodic.deadline_ms or periodic.period_ms)
 
 
-def _workload(file: Path) -> Workload:
-    if file.suffix.lower() == ".cfg":
-        return of_detector(read_cfg(file))
-    from dse.evaluators.perception.onnx_files import read_onnx
-
-    return of_onnx(read_onnx(file)[0], file.name)
+def _workload(reading: Reading) -> Workload:
+    with named_in_errors(reading.name):
+        return workload_of(reading.graph)

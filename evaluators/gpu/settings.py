@@ -7,6 +7,7 @@ from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from dse.core.schema import Schema
 from dse.evaluators.closed_loop.scenario import COMPONENTS
+from dse.evaluators.networks.input_shapes import InputShapes
 
 
 class Periodic(Schema):
@@ -19,6 +20,7 @@ class Periodic(Schema):
 class OtherTenant(Periodic):
     name: str = Field(pattern=r"^\w{1,40}$")
     network: Path
+    input_shape: InputShapes = None
 
 
 class GpuSettings(Schema):

@@ -3,16 +3,17 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 from dse.core.digests import value_digest
-from dse.core.errors import InputError
-from dse.evaluators.detection.graph import Graph
-from dse.evaluators.timing.plan import Outline
+from dse.evaluators.networks.graph import Graph, Node
+from dse.evaluators.networks.operators.casting import Conversion
+from dse.evaluators.networks.operators.elementwise import Activation
+from dse.evaluators.networks.operators.moving import Gather, Reshape, Slice
+from dse.evaluators.networks.operators.products import Conv, Dense, MatMul
+from dse.evaluators.networks.operators.statistics import BatchNorm
+from dse.evaluators.networks.refusals import Refused, refuse_nodes, uncosted_nodes
 
-_FUSED = ("Relu", "LeakyRelu", "Elu", "Sigmoid", "Tanh", "Mish", "Softplus", "HardSwish", "Clip", "BatchNormalization")
-_VIEWS = ("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity", "Dropout", "Shape", "Constant")
-_TOO_MUCH = ("LSTM", "GRU", "RNN", "Loop", "If", "Scan", "ConvTranspose", "Einsum", "Attention")  # for one plain kernel
+_LAUNCHES_NOTHING = (Activation, BatchNorm, Conversion, Reshape)
 
 
 @dataclass(frozen=True)
@@ -76,80 +77,31 @@ class Workload:
         return replace(self, batch=batch, half=half, weight_bytes=2 if half else 4)
 
 
-def of_estimator(outline: Outline) -> Workload:
-    layers = []
-    values = outline.inputs
-    for shape, positions in zip(outline.shapes, outline.positions, strict=True):
-        made = positions * shape.filters
-        layers.append(
-            Layer(values, made, shape.filters, shape.channels, 1, (1, shape.kernel), shape.stride, (1, positions))
-        )
-        values = positions // shape.pool * shape.filters
-        if shape.pool > 1:
-            layers.append(Layer(made, values))
-    return Workload(tuple(layers))
-
-
-def of_detector(graph: Graph) -> Workload:
-    layers = []
-    for node in graph.nodes:
-        sources = [graph.nodes[source] for source in node.sources]
-        reads = sum(source.values for source in sources)
-        if node.kind == "conv":
-            shape = node.channels, sources[0].channels, node.groups, (node.size, node.size), node.stride
-            layers.append(Layer(reads, node.values, *shape, (node.height, node.width)))
-        elif node.kind not in ("input", "same"):
-            layers.append(Layer(min(reads, node.values) if node.kind == "join" else reads, node.values))
-    return Workload(tuple(layers))
-
-
-def of_onnx(data: bytes, name: str) -> Workload:
-    """Any graph whose shapes can be inferred, with a free first axis taken as 1."""
-    import onnx
-
-    model = onnx.load_from_string(data)
-    for value in model.graph.input:
-        for dimension in value.type.tensor_type.shape.dim[:1]:
-            dimension.dim_value = dimension.dim_value or 1
-    graph = onnx.shape_inference.infer_shapes(model, data_prop=True).graph
-    typed = ((value.name, value.type.tensor_type) for value in (*graph.input, *graph.value_info, *graph.output))
-    shapes = {key: [d.dim_value for d in kind.shape.dim] for key, kind in typed if kind.HasField("shape")}
-    shapes |= {tensor.name: list(tensor.dims) for tensor in graph.initializer}
-    flowing = {value.name for value in graph.input} - {tensor.name for tensor in graph.initializer}
-    layers = []
-    for node in graph.node:
-        if node.op_type == "Shape" or flowing.isdisjoint(node.input):
-            continue
-        flowing.update(node.output)
-        if node.op_type in (*_FUSED, *_VIEWS):
-            continue
-        if node.op_type in _TOO_MUCH or node.domain not in ("", "ai.onnx"):
-            raise InputError(f"{name}: the latency model does not cover the operator {node.op_type}")
-        if not all(all(shapes.get(key, [0])) for key in (*node.input, node.output[0]) if key in flowing):
-            raise InputError(
-                f"{name}: the shapes at {node.op_type} {node.name!r} are not fixed; export it with fixed ones"
-            )
-        layers.append(
-            _onnx_layer(node, shapes, sum(math.prod(shapes[key]) for key in node.input if key in flowing), flowing)
-        )
+def workload_of(graph: Graph) -> Workload:
+    """An operator that is not supported counts as a kernel that moves its operands, unless it may do more."""
+    refuse_nodes(graph, "the GPU's latency model", uncosted_nodes(graph))
+    nodes = [graph.nodes[index] for index in graph.layers]
+    layers = tuple(_layer(graph, node) for node in nodes if not isinstance(node.operator, _LAUNCHES_NOTHING))
     if not any(layer.filters for layer in layers):
-        raise InputError(f"{name} has no Conv, Gemm or MatMul")
-    return Workload(tuple(layers))
+        raise Refused("the GPU's latency model needs a convolution or a dense layer")
+    return Workload(layers)
 
 
-def _onnx_layer(node: Any, shapes: dict[str, list[int]], reads: int, flowing: set[str]) -> Layer:
-    output = shapes[node.output[0]]
-    numbers = {a.name: a.ints[0] if a.ints else a.i for a in node.attribute}
-    writes = math.prod(output)
-    if node.op_type == "Conv":
-        filters, depth, *window = shapes[node.input[1]]
-        groups = numbers.get("group", 1)
-        columns = output[-1]
-        shape = filters, depth * groups, groups, (math.prod(window[:-1]), window[-1]), numbers.get("strides", 1)
+def _layer(graph: Graph, node: Node) -> Layer:
+    operator = node.operator
+    operands = graph.operands_of(node)
+    reads = sum(graph.nodes[operand].result.size for operand in node.operands if operand in graph.flowing)
+    writes = node.result.size
+    if isinstance(operator, Conv):
+        filters, _, *taps = operands[1].shape
+        columns = node.shape[-1]
+        window = math.prod(taps[:-1]), taps[-1]
+        shape = filters, operands[0].shape[1], operator.groups, window, operator.window.strides[-1]
         return Layer(reads, writes, *shape, (writes // filters // columns, columns))
-    if node.op_type in ("Gemm", "MatMul"):
-        first = shapes[node.input[0]]
-        terms = first[0] if numbers.get("transA") else first[-1]
-        filters = math.prod(first) // terms if node.input[0] not in flowing else (output or [1])[-1]
+    if isinstance(operator, Dense | MatMul):
+        terms = operands[0].shape[-1]
+        filters = (node.shape or (1,))[-1]
+        if node.operands[0] not in graph.flowing and len(operands[0].shape) > 1:
+            filters = operands[0].shape[-2]
         return Layer(reads, writes, filters, terms, output=(1, writes // filters))
-    return Layer(reads, writes)
+    return Layer(writes if isinstance(operator, Slice | Gather) else reads, writes)

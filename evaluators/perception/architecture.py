@@ -1,12 +1,19 @@
 """The shape of a network and how it is trained, as a study file gives them."""
 
-from dataclasses import dataclass
+from functools import lru_cache
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from dse.core.errors import InputError
 from dse.core.schema import Schema
+from dse.evaluators.networks.builder import Builder
+from dse.evaluators.networks.chain import Chain, LayerShape, as_chain
+from dse.evaluators.networks.operators.elementwise import Clip, Elu
+from dse.evaluators.networks.operators.products import Conv, Dense
+from dse.evaluators.networks.operators.windows import MaxPool, Window
+from dse.evaluators.networks.tensors import Tensor
 
+CLIP_M = 10.0  # longer ranges are cut to this before the first layer
 MAX_LAYERS = 100  # of each kind
 MAX_PARAMETERS = 20_000_000
 
@@ -20,49 +27,21 @@ class Convolution(Schema):
     pool: PositiveInt = 1
 
 
-@dataclass(frozen=True)
-class LayerShape:
-    """A dense layer is a convolution whose kernel spans its whole input."""
-
-    filters: int
-    kernel: int
-    channels: int
-    stride: int = 1
-    pool: int = 1
-
-    @property
-    def terms(self) -> int:
-        """The inputs that one output reads."""
-        return self.kernel * self.channels
-
-    @property
-    def parameters(self) -> int:
-        return self.filters * (self.terms + 1)
-
-
 class Architecture(Schema):
     """Convolutions, then hidden dense layers with ELU, then one linear output."""
 
     conv: tuple[Convolution, ...] = Field((), max_length=MAX_LAYERS)
     hidden: tuple[PositiveInt, ...] = Field((), max_length=MAX_LAYERS)
 
+    def chain(self, beams: int) -> Chain:
+        """Its graph, without weights."""
+        return _chain(self, beams)
+
     def shapes(self, beams: int) -> list[LayerShape]:
-        length = beams
-        channels = 1
-        shapes = []
-        for index, conv in enumerate(self.conv, 1):
-            shapes.append(LayerShape(conv.filters, conv.kernel, channels, conv.stride, conv.pool))
-            left = ((length - conv.kernel) // conv.stride + 1) // conv.pool
-            if left < 1:
-                raise InputError(f"convolution {index} leaves nothing of its {length} inputs; reduce kernel or pool")
-            length, channels = left, conv.filters
-        for units in (*self.hidden, 1):
-            shapes.append(LayerShape(units, length, channels))
-            length, channels = 1, units
-        return shapes
+        return [link.shape for link in self.chain(beams).links]
 
     def parameters(self, beams: int) -> int:
-        count = sum(shape.parameters for shape in self.shapes(beams))
+        count = self.chain(beams).graph.parameters
         if count > MAX_PARAMETERS:
             raise InputError(f"has {count:,} parameters; the limit is {MAX_PARAMETERS:,}")
         return count
@@ -70,6 +49,30 @@ class Architecture(Schema):
     def memory_kb(self, beams: int) -> float:
         """Weights and biases as float32, in units of 1,000 bytes."""
         return self.parameters(beams) * 4 / 1000
+
+
+@lru_cache(maxsize=1024)
+def _chain(architecture: Architecture, beams: int) -> Chain:
+    builder = Builder()
+
+    def numbers(*shape: int) -> tuple[int, int]:
+        return builder.placeholder(Tensor(shape)), builder.placeholder(Tensor(shape[:1]))
+
+    x = builder.add(Clip(high=CLIP_M), builder.input("scan", Tensor((1, 1, beams))))
+    for number, conv in enumerate(architecture.conv, 1):
+        _, channels, length = builder.shape(x)
+        if length < conv.kernel + (conv.pool - 1) * conv.stride:
+            raise InputError(f"convolution {number} leaves nothing of its {length} inputs; reduce kernel or pool")
+        operator = Conv(Window.even(1, conv.kernel, conv.stride))
+        x = builder.add(operator, x, *numbers(conv.filters, channels, conv.kernel))
+        if conv.pool > 1:
+            x = builder.add(MaxPool(Window.even(1, conv.pool, conv.pool)), x)
+        x = builder.add(Elu(), x)
+    x = builder.reshape(x, (1, -1))
+    for units in architecture.hidden:
+        x = builder.add(Dense(), x, *numbers(units, builder.shape(x)[1]), activation=Elu())
+    x = builder.add(Dense(), x, *numbers(1, builder.shape(x)[1]))
+    return as_chain(builder.finish({"estimate": x}))
 
 
 class Reshaping(Schema):

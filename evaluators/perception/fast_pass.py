@@ -15,41 +15,70 @@ from numba.extending import intrinsic
 
 from dse.core.arrays import Floats, Ints, Mask
 from dse.core.jit import njit
-from dse.evaluators.perception.network import Network
+from dse.evaluators.networks.chain import Chain, as_chain
+from dse.evaluators.networks.graph import Graph
+from dse.evaluators.networks.operators.elementwise import Elu, Relu
+from dse.evaluators.networks.refusals import Refused
 
-_ACTIVATIONS = ("", "elu", "relu")
+_ACTIVATIONS = (None, Elu(), Relu())
 _LANES = 16
 _BLOCK = 8  # sums held in registers at once; buffers are padded so that a block may run past a layer's end
 
 
 class FastNetworks:
-    def __init__(self, networks: Sequence[Network]) -> None:
+    def __init__(self, graphs: Sequence[Graph]) -> None:
+        """Raises `Refused` for a graph that is no chain of the layers that it runs."""
+        chains = [as_chain(graph, "the fast pass") for graph in graphs]
         table = []
         weights = []
         at = 0
         rows = 0
-        for network in networks:
-            length = network["beams"]
-            for layer in network["layers"]:
-                filters, kernel, channels = layer["weight"].shape
-                positions = (length - kernel) // layer["stride"] + 1
-                step = layer["stride"] * channels
-                packed = np.column_stack([layer["weight"].reshape(filters, -1), layer["bias"]])
-                weights.append(np.pad(packed, ((0, -filters % _BLOCK), (0, 0))).ravel())
-                activation = _ACTIVATIONS.index(layer["activation"])
-                table.append((at, filters, kernel * channels, positions, step, layer["pool"], activation))
-                at += len(weights[-1])
-                rows = max(rows, length * channels + _BLOCK * step, (positions + _BLOCK) * filters)
-                length = positions // layer["pool"]
-        self._weights = np.concatenate(weights, dtype=np.float32)
+        for chain in chains:
+            inputs = chain.inputs
+            for link, packed in zip(chain.links, _packed_layers(chain), strict=True):
+                shape = link.shape
+                step = shape.stride * shape.channels
+                activation = _ACTIVATIONS.index(link.activation)
+                table.append((at, shape.filters, shape.terms, shape.positions, step, shape.pool, activation))
+                weights.append(packed.ravel())
+                at += packed.size
+                rows = max(rows, inputs + _BLOCK * step, (shape.positions + _BLOCK) * shape.filters)
+                inputs = shape.positions // shape.pool * shape.filters
+        self._weights = np.concatenate(weights)
         self._layers = np.array(table, np.int64)
-        self._first = np.cumsum([0, *(len(network["layers"]) for network in networks)])
-        self._clips = np.array([network["clip_m"] for network in networks], np.float32)
+        self._first = np.cumsum([0, *(len(chain.links) for chain in chains)])
+        self._clips = np.array([chain.scaling.high[0] for chain in chains], np.float32)
+        self.reach_m = float(self._clips.max())
         self._buffers = tuple(_aligned(rows * _LANES) for _ in range(3))
 
     def estimate(self, scans: Floats, wanted: Mask, out: Floats) -> None:
         """Fill `out[network, car]` from `scans[car, beam]`, for the wanted networks only."""
         _estimate(self._weights, self._layers, self._first, self._clips, *self._buffers, scans, wanted, out)
+
+
+def _packed_layers(chain: Chain) -> list[Floats]:
+    """Each as [filter, term and then bias], in whole blocks of filters, with the network's scaling folded in."""
+    scaling = chain.scaling
+    is_even = not (np.ptp(scaling.mean) or np.ptp(scaling.range) or (scaling.high != scaling.high[0]).any())
+    scales_output = (scaling.output_range, scaling.output_mean) != (1, 0)
+    if not is_even or (scaling.low > 0).any() or (scales_output and chain.links[-1].activation):
+        raise Refused("the fast pass cannot take this scaling of the inputs or the output")
+    layers = []
+    for link in chain.links:
+        if link.activation not in _ACTIVATIONS:
+            raise Refused(f"the fast pass cannot take the activation {link.activation}")
+        filters = link.shape.filters
+        packed = np.zeros((filters + -filters % _BLOCK, link.shape.terms + 1), np.float32)
+        packed[:filters, :-1] = chain.matrix(link)
+        packed[:filters, -1] = chain.bias(link)
+        layers.append(packed)
+    if (scaling.range[0], scaling.mean[0]) != (1, 0):
+        layers[0][:, :-1] /= scaling.range[0]
+        layers[0][:, -1] -= scaling.mean[0] * layers[0][:, :-1].sum(axis=1, dtype=np.float64)
+    if scales_output:
+        layers[-1] *= scaling.output_range
+        layers[-1][:, -1] += scaling.output_mean
+    return layers
 
 
 def _aligned(size: int) -> Floats:

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from dse.core.arrays import Floats
-from dse.evaluators.perception.architecture import LayerShape, Training
-from dse.evaluators.perception.network import Network, TrainedLayer
+from dse.evaluators.networks.chain import Chain, LayerShape
+from dse.evaluators.networks.graph import Graph
+from dse.evaluators.perception.architecture import Training
 
-CLIP_M = 10.0
 SCALE, SHIFT = 0.4, -1.2  # brings ranges to about zero mean and unit spread; folded into the first layer
 BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
+_NEGLIGIBLE = 1e-20  # a smaller weight's products would be subnormal
 _DECAY_SHARE = 0.5  # the learning rate falls linearly to zero over this last share of the steps
 
 
@@ -46,20 +47,8 @@ def weight_decay(training: Training) -> float:
     return 2 * training.l2
 
 
-def export(shapes: list[LayerShape], trained: list[Weights], beams: int) -> Network:
-    layers = []
-    for shape, weights in zip(shapes, trained, strict=True):
-        matrix, bias = weights.matrix, weights.bias
-        if shape is shapes[0]:
-            matrix, bias = matrix * SCALE, bias + SHIFT * matrix.sum(axis=1)
-        matrix = np.where(np.abs(matrix) < 1e-20, 0, matrix)  # their products would be subnormal
-        layers.append(
-            TrainedLayer(
-                weight=matrix.reshape(shape.filters, shape.kernel, shape.channels),
-                bias=bias,
-                stride=shape.stride,
-                pool=shape.pool,
-                activation="" if shape is shapes[-1] else "elu",
-            )
-        )
-    return Network(beams=beams, clip_m=CLIP_M, layers=layers)
+def export(chain: Chain, trained: list[Weights]) -> Graph:
+    first, *others = trained
+    layers = [Weights(first.matrix * SCALE, first.bias + SHIFT * first.matrix.sum(axis=1)), *others]
+    matrices = [np.where(np.abs(layer.matrix) < _NEGLIGIBLE, 0, layer.matrix) for layer in layers]
+    return chain.with_numbers(matrices, [layer.bias for layer in layers])

@@ -1,12 +1,16 @@
 """Train a network of any architecture, with torch's gradients and Adam."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 from torch import Tensor
 from torch.nn import functional
 from torch.optim.adam import adam
 
 from dse.core.arrays import Floats
-from dse.evaluators.perception.architecture import LayerShape, Training
+from dse.evaluators.networks.chain import LayerShape
+from dse.evaluators.perception.architecture import Training
 from dse.evaluators.perception.recipe import BETA1, BETA2, EPSILON, Weights, learning_rates, weight_decay
 
 
@@ -73,3 +77,17 @@ def _forward(shapes: list[LayerShape], weights: list[Tensor], biases: list[Tenso
         if shape is not shapes[-1]:
             x = functional.elu(x)
     return x[0]
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """One thread makes the weights independent of the number of workers. The penalty drives unused weights
+    into the subnormal range, which is slow unless flushed."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+        torch.set_num_threads(threads)

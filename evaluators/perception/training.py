@@ -1,19 +1,19 @@
 """Train estimators with Adam and an L2 penalty, on a stream of fresh scans."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
 from dse.core.arrays import Floats
 from dse.evaluators.closed_loop.scenario import COMPONENTS, Lidar
-from dse.evaluators.perception.architecture import Architecture, LayerShape, Training
+from dse.evaluators.networks.chain import LayerShape
+from dse.evaluators.networks.packing import pack
+from dse.evaluators.perception.architecture import CLIP_M, Architecture, Training
 from dse.evaluators.perception.batches import SCANS_A_DRAW, draw_batches
 from dse.evaluators.perception.fast_trainer import FastTrainer, beams_read, covers
 from dse.evaluators.perception.inference import held_out_errors
-from dse.evaluators.perception.network import Network
-from dse.evaluators.perception.recipe import CLIP_M, Weights, export, initial_weights
+from dse.evaluators.perception.recipe import Weights, export, initial_weights
 from dse.evaluators.perception.samples import Sampler, Tracks
 
 _SCAN_STREAM, _WEIGHT_STREAM = 1, 3  # the held-out scans are stream 2
@@ -32,7 +32,7 @@ OpenTrainer: TypeAlias = Callable[[list[LayerShape], list[Weights], Training], T
 def train(
     component: str, architecture: Architecture, lidar: Lidar, training: Training, seed: int, tracks: Tracks = (None,)
 ) -> dict[str, Any]:
-    """The `network` and its held-out mean squared error, `mse`. All networks of a seed see the same scans."""
+    """The packed `network` and its held-out mean squared error, `mse`. All networks of a seed see the same scans."""
     return train_together([component], architecture, lidar, training, seed, tracks)[component]
 
 
@@ -51,16 +51,16 @@ def train_together(
     if covers(architecture) and not in_torch:
         trained = _fit(FastTrainer, components, shapes, beams_read(shapes), sampler, training, seed)
     else:
-        from dse.evaluators.perception.torch_trainer import TorchTrainer
+        from dse.evaluators.perception.torch_trainer import TorchTrainer, one_thread
 
         with one_thread():
             trained = _fit(TorchTrainer, components, shapes, lidar.beams, sampler, training, seed)
 
-    networks: dict[str, Network] = {}
+    networks: dict[str, bytes] = {}
     for component, weights in trained.items():
         if not all(layer.finite for layer in weights):
             raise ArithmeticError(f"training the {component} network diverged; lower settings.training.learning_rate")
-        networks[component] = export(shapes, weights, lidar.beams)
+        networks[component] = pack(export(architecture.chain(lidar.beams), weights))
     errors = held_out_errors(networks, lidar, tracks)
     return {component: {"network": networks[component], "mse": errors[component]} for component in components}
 
@@ -83,19 +83,3 @@ def _fit(
         for row, trainer in trainers.items():
             trainer.fit(batches.first_step, batches.inputs, batches.labels[row])
     return {COMPONENTS[row]: trainer.weights() for row, trainer in trainers.items()}
-
-
-@contextmanager
-def one_thread() -> Iterator[None]:
-    """For torch. One thread makes the weights independent of the number of workers. The penalty drives unused weights
-    into the subnormal range, which is slow unless flushed."""
-    import torch
-
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    torch.set_flush_denormal(True)
-    try:
-        yield
-    finally:
-        torch.set_flush_denormal(False)
-        torch.set_num_threads(threads)

@@ -1,22 +1,22 @@
 """One accelerator on a run of frames: a clean pass of each, and then trials with faults. All schemes share it."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any, Protocol, TypeAlias, TypedDict
 
 import numpy as np
 
 from dse.core.arrays import Floats, Ints
 from dse.evaluators.detection.clustering import clustered
-from dse.evaluators.detection.darknet import read_weights
+from dse.evaluators.detection.detector import Decoding, body_of, convolutions, image_size
 from dse.evaluators.detection.executor import Accelerator
 from dse.evaluators.detection.faults import FaultSites, draw_count
 from dse.evaluators.detection.formats import Precision
-from dse.evaluators.detection.graph import Graph, Weights
 from dse.evaluators.detection.heads import read_heads
-from dse.evaluators.perception.onnx_source import OnnxSource
+from dse.evaluators.networks.graph import Graph
+from dse.evaluators.networks.packing import unpack
+from dse.evaluators.networks.reading import NetworkFiles, load_graph
 
-WeightSource: TypeAlias = Weights | Path | OnnxSource  # a path is Darknet's file
+DetectorSource: TypeAlias = NetworkFiles | bytes  # bytes are a packed graph
 
 
 class Run(Protocol):
@@ -34,8 +34,8 @@ class Campaign(TypedDict):
 
 
 def run_campaign(
-    graph: Graph,
-    source: WeightSource,
+    source: DetectorSource,
+    decoding: Decoding,
     clusters: int,
     precision: Precision,
     ranges: Sequence[float],
@@ -44,16 +44,17 @@ def run_campaign(
 ) -> Campaign:
     """`faults` is the rate, whether the mantissa is hit too, the trials for each frame and the seed."""
     rate, mantissa, trials, seed = faults or (0, False, 0, 0)
-    accelerator = Accelerator(graph, clustered(_weights(graph, source), clusters), precision, ranges)
+    graph = clustered(_body(source, decoding), clusters)
+    accelerator = Accelerator(graph, precision, ranges)
     sites = FaultSites(graph, precision, mantissa)
     rng = np.random.default_rng(seed)
-    rows: list[Floats] = [np.zeros((1, 5 + graph.classes), np.float32)]
+    rows: list[Floats] = [np.zeros((1, 5 + decoding.classes), np.float32)]
     outputs = []
     stored = 1
-    for image in run.images(graph.nodes[0].width, graph.nodes[0].height):
+    for image in run.images(*image_size(graph)):
         accelerator.run(image)
-        cells, clean = read_heads(accelerator)
-        place = np.full(graph.boxes, -1)
+        cells, clean = read_heads(accelerator, decoding)
+        place = np.full(decoding.boxes, -1)
         place[cells] = np.arange(len(cells))
         outputs.append((cells, stored + place[cells]))
         rows.append(clean)
@@ -61,7 +62,7 @@ def run_campaign(
         stored += len(clean)
         for _ in range(trials):
             accelerator.rerun(sites.draw(draw_count(rate, rng), rng))
-            cells, struck = read_heads(accelerator)
+            cells, struck = read_heads(accelerator, decoding)
             new = place[cells] < 0
             new[~new] = (struck[~new] != clean[place[cells[~new]]]).any(axis=1)
             outputs.append((cells, np.where(new, stored + np.cumsum(new) - 1, first + place[cells])))
@@ -72,21 +73,16 @@ def run_campaign(
     return Campaign(rows=np.concatenate(rows), cells=cells, row_of=row_of, ends=ends)
 
 
-def calibrate(graph: Graph, source: WeightSource, runs: Sequence[Run]) -> list[float]:
+def calibrate(source: DetectorSource, decoding: Decoding, runs: Sequence[Run]) -> list[float]:
     """For int8: each convolution's largest input in FP32, over the first frame of each run."""
-    accelerator = Accelerator(graph, _weights(graph, source), Precision())
+    graph = _body(source, decoding)
+    accelerator = Accelerator(graph, Precision())
     ranges = []
     for run in runs:
-        accelerator.run(next(run.images(graph.nodes[0].width, graph.nodes[0].height)))
-        ranges.append([np.abs(accelerator.tensor(node.sources[0])).max() for node in graph.convolutions])
+        accelerator.run(next(run.images(*image_size(graph))))
+        ranges.append([np.abs(accelerator.tensor(node.operands[0])).max() for node in convolutions(graph)])
     return np.max(ranges, axis=0).tolist()
 
 
-def _weights(graph: Graph, source: WeightSource) -> Weights:
-    if isinstance(source, Path):
-        return read_weights(graph, source)
-    if isinstance(source, OnnxSource):
-        from dse.evaluators.detection.onnx_detector import read_onnx_weights
-
-        return read_onnx_weights(source)
-    return source
+def _body(source: DetectorSource, decoding: Decoding) -> Graph:
+    return body_of(unpack(source) if isinstance(source, bytes) else load_graph(source), decoding.heads)

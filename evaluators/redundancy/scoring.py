@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from dse.core.arrays import Floats, Ints
+from dse.evaluators.detection.detector import Decoding
 from dse.evaluators.detection.faults import MODES
-from dse.evaluators.detection.graph import Graph
 from dse.evaluators.redundancy.campaign import Campaign
 from dse.evaluators.redundancy.schemes import MARGIN, SCORE, UNPROTECTED, detect, errors
 from dse.evaluators.redundancy.system import (
@@ -29,9 +29,9 @@ _NEGLIGIBLE = 1e-4  # as a share of the struck frames
 class _Outputs:
     """Several accelerators' campaigns over one table of rows."""
 
-    def __init__(self, graph: Graph, campaigns: Sequence[Campaign], confidence: float) -> None:
+    def __init__(self, decoding: Decoding, campaigns: Sequence[Campaign], confidence: float) -> None:
         self._campaigns = campaigns
-        self._graph = graph
+        self._decoding = decoding
         self._least = confidence - MARGIN
         self._offsets = np.cumsum([0, *(len(campaign["rows"]) for campaign in campaigns)])
         self._rows = np.concatenate([campaign["rows"] for campaign in campaigns])
@@ -44,20 +44,20 @@ class _Outputs:
         campaign = self._campaigns[accelerator]
         number = frame * (self.trials + 1) + trial
         span = slice(campaign["ends"].flat[number - 1] if number else 0, campaign["ends"].flat[number])
-        output = np.zeros(self._graph.boxes, np.int32)
+        output = np.zeros(self._decoding.boxes, np.int32)
         output[campaign["cells"][span]] = campaign["row_of"][span] + self._offsets[accelerator]
         return output
 
     def objects(self, window: Ints, scheme: int = UNPROTECTED, threshold: float = 0.0) -> Floats:
-        return detect(self._rows, window, scheme, threshold, self._least, self._graph.distance_nms)
+        return detect(self._rows, window, scheme, threshold, self._least, self._decoding.distance_nms)
 
     def fault_free(self, scheme: int = UNPROTECTED, threshold: float = 0.0) -> list[Floats]:
         return [self.objects(self.clean[start : start + 3], scheme, threshold) for start in range(self.frames - 2)]
 
 
-def reference_objects(graph: Graph, campaign: Campaign, confidence: float) -> list[Floats]:
+def reference_objects(decoding: Decoding, campaign: Campaign, confidence: float) -> list[Floats]:
     """What one accelerator detects in each window of three frames."""
-    return _Outputs(graph, [campaign], confidence).fault_free()
+    return _Outputs(decoding, [campaign], confidence).fault_free()
 
 
 def labelled_objects(labels: Floats, frames: int) -> list[Floats]:
@@ -67,7 +67,7 @@ def labelled_objects(labels: Floats, frames: int) -> list[Floats]:
 
 
 def score_run(
-    graph: Graph,
+    decoding: Decoding,
     campaigns: Sequence[Campaign],
     truth: Sequence[Floats],
     scheme: str,
@@ -81,7 +81,7 @@ def score_run(
     `clean` is without faults. `struck[case]` is summed over the trials and the three places of the struck frame, and
     `weights[case]` is how often that case arises in a period. `baseline` is the same for the primary alone.
     """
-    outputs = _Outputs(graph, campaigns, confidence)
+    outputs = _Outputs(decoding, campaigns, confidence)
     code = list(SCHEMES).index(scheme)
     primary = outputs.fault_free()
     own = outputs.fault_free(code, threshold)
@@ -120,9 +120,11 @@ def score_run(
     }
 
 
-def find_rescue(graph: Graph, campaigns: Sequence[Campaign], threshold: float, confidence: float) -> dict[str, Any]:
+def find_rescue(
+    decoding: Decoding, campaigns: Sequence[Campaign], threshold: float, confidence: float
+) -> dict[str, Any]:
     """The most confident object that a fault in the primary's newest frame hid and TRUST restored; empty if none."""
-    outputs = _Outputs(graph, campaigns, confidence)
+    outputs = _Outputs(decoding, campaigns, confidence)
     best = {"confidence": 0}
     primary = outputs.fault_free()
     for frame, _, start, window in _struck_windows(outputs, {0: 0}):

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from dse.evaluators.timing.plan import Arithmetic, Outline, Plan, Tiling, make_plan
@@ -24,7 +25,8 @@ def tile_names(outline: Outline) -> list[str]:
     """For each layer, the parameter that sets its tile. Layers of one shape share one, and light layers take that
     of the heaviest shape."""
     work: Counter[Any] = Counter()
-    for shape, count in zip(outline.shapes, outline.multiply_adds, strict=True):
+    shapes = [replace(shape, positions=1) for shape in outline.shapes]
+    for shape, count in zip(shapes, outline.multiply_adds, strict=True):
         work[shape] += count
     heavy = [s for s, count in work.most_common()[1:] if count >= _WORTH_ITS_OWN_TILE * work.total() and s.filters > 1]
-    return [f"neurons_{outline.shapes.index(s) + 1}" if s in heavy else "neurons" for s in outline.shapes]
+    return [f"neurons_{shapes.index(s) + 1}" if s in heavy else "neurons" for s in shapes]

@@ -1,5 +1,6 @@
 """A plan as C source."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
@@ -7,11 +8,11 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from dse.evaluators.perception.network import Network
-from dse.evaluators.timing.plan import STORAGE_BYTES, Plan
-from dse.evaluators.timing.storage import TINY, pack
+from dse.evaluators.timing.activations import EXPM1_SERIES, c_arguments, c_name
+from dse.evaluators.timing.plan import STORAGE_BYTES, Function, Plan
+from dse.evaluators.timing.sources import open_chain
+from dse.evaluators.timing.storage import TINY, lay_out
 
-ELU_SERIES = (1 / 120, 1 / 24, 1 / 6, 1 / 2, 1.0)  # expm1(t) / t, highest power first
 _WEIGHT_TYPES = {"fp32": "float", "fp16": "uint16_t", "bf16": "uint16_t", "int8": "int8_t"}
 _STRINGS = {4: ("uint_least32_t", "U"), 2: ("uint_least16_t", "u"), 1: ("unsigned char", "")}
 _TEST_CASES = 8
@@ -23,10 +24,10 @@ def kernel_sources(plan: Plan, symbol: str = "model") -> dict[str, str]:
 
 
 def deployable(
-    network: Network, plan: Plan, expected: Mapping[str, Any], symbol: str, flags: Sequence[str]
+    network: bytes, plan: Plan, expected: Mapping[str, Any], symbol: str, flags: Sequence[str]
 ) -> dict[str, bytes]:
     """The kernel, its weights and its self-test, which holds the first of the `expected` cases."""
-    weights, constants = pack(network, plan)
+    weights, constants = lay_out(open_chain(network), plan)
     cases = {"cases": expected["cases"][:_TEST_CASES], "expected": expected["outputs"][:_TEST_CASES]}
     options = " ".join(flags).replace("*/", "* /").replace("/*", "/ *")  # they stand in a comment
     sources = {
@@ -43,7 +44,7 @@ def _render(template: str, plan: Plan, symbol: str, **more: Any) -> str:
     outline = plan.outline
     arithmetic = plan.arithmetic
     functions = list(dict.fromkeys(layer.function for layer in plan.layers))
-    names = {f: f"{f.activation or 'linear'}_{f.terms}x{f.neurons}_tile{f.tile}x{f.lanes}" for f in functions}
+    names = _function_names(functions)
     summary = (
         f"{outline.parameters:,} parameters as {arithmetic.storage} in {functions[0].layout}, "
         f"{'fused' if arithmetic.fused else 'separate'} multiply and add, up to {arithmetic.sums} partial sum(s)"
@@ -57,7 +58,8 @@ def _render(template: str, plan: Plan, symbol: str, **more: Any) -> str:
             inputs=outline.inputs,
             outputs=outline.outputs,
             scaled=outline.scaled,
-            activations=outline.activations,
+            activations=list(map(c_name, outline.activations)),
+            outputs_by_channel=outline.outputs_by_channel,
             storage=arithmetic.storage,
             fused=arithmetic.fused,
             weight_type=_WEIGHT_TYPES[arithmetic.storage],
@@ -72,10 +74,21 @@ def _render(template: str, plan: Plan, symbol: str, **more: Any) -> str:
             ),
             carried=max((f.sums * f.padded for f in functions if f.blocks), default=0),
             tiny=TINY,
-            series=ELU_SERIES,
+            series=EXPM1_SERIES,
             **more,
         )
     )
+
+
+def _function_names(functions: Sequence[Function]) -> dict[Function, str]:
+    """Two that differ only in their activations' constants are numbered."""
+    names = {}
+    taken: Counter[str] = Counter()
+    for f in functions:
+        name = f"{c_name(f.activation) if f.activation else 'linear'}_{f.terms}x{f.neurons}_tile{f.tile}x{f.lanes}"
+        taken[name] += 1
+        names[f] = name if taken[name] == 1 else f"{name}_{taken[name]}"
+    return names
 
 
 @cache
@@ -83,7 +96,7 @@ def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("dse.native"), trim_blocks=True, keep_trailing_newline=True, undefined=StrictUndefined
     )
-    environment.filters.update(c_float=_c_float, plus=_plus)
+    environment.filters.update(c_float=_c_float, c_name=c_name, c_arguments=c_arguments, plus=_plus)
     return environment
 
 

@@ -9,7 +9,6 @@ from pydantic import Field, PositiveFloat
 from dse.analysis.pwcet import analyse_trace
 from dse.core.arrays import Floats
 from dse.core.schema import Schema
-from dse.evaluators.perception.network import Network
 from dse.evaluators.timing.plan import Plan
 from dse.evaluators.timing.rapl import joules_during, packages
 from dse.evaluators.timing.storage import payload
@@ -28,7 +27,7 @@ class Sampling(Schema):
 
 def time_kernel(
     program: Executable,
-    network: Network,
+    network: bytes,
     plan: Plan,
     cases: Floats,
     machine: Machine,

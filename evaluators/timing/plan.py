@@ -2,11 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import pairwise
 
-from dse.evaluators.perception.architecture import Architecture, LayerShape
-from dse.evaluators.perception.network import Network
+from dse.evaluators.networks.chain import Chain, LayerShape
+from dse.evaluators.networks.operators.elementwise import Activation
 
 STORAGE_BYTES = {"fp32": 4, "fp16": 2, "bf16": 2, "int8": 1}
 _LINE_BYTES = 64
@@ -15,52 +13,35 @@ _LEAST_TERMS = 8  # in each partial sum
 
 @dataclass(frozen=True)
 class Outline:
-    """A network without its numbers."""
+    """As much of a chain as decides its kernel's source."""
 
     inputs: int
     shapes: tuple[LayerShape, ...]
-    activations: tuple[str, ...]
-    scaled: bool = False
+    activations: tuple[Activation | None, ...]
+    scaled: bool
     """Whether it bounds or normalises its inputs."""
 
-    @classmethod
-    def of(cls, network: Network) -> "Outline":
-        layers = network["layers"]
-        shapes = tuple(LayerShape(*layer["weight"].shape, layer["stride"], layer["pool"]) for layer in layers)  # type: ignore[call-arg]
-        scaled = "scaling" in network or network["clip_m"] < float("inf")
-        return cls(network["beams"], shapes, tuple(layer["activation"] for layer in layers), scaled)
+    outputs_by_channel: bool
+    multiply_adds: tuple[int, ...]
+    parameters: int
 
     @classmethod
-    def of_dense(cls, sizes: Sequence[int]) -> "Outline":
-        shapes = [LayerShape(after, 1, before) for before, after in pairwise(sizes)]
-        return cls(sizes[0], (LayerShape(sizes[1], sizes[0], 1), *shapes[1:]), (*["relu"] * (len(shapes) - 1), ""))
-
-    @classmethod
-    def of_estimator(cls, architecture: Architecture, beams: int) -> "Outline":
-        shapes = tuple(architecture.shapes(beams))
-        return cls(beams, shapes, (*["elu"] * (len(shapes) - 1), ""), scaled=True)
-
-    @cached_property
-    def positions(self) -> list[int]:
-        """At how many places each layer is applied, before pooling."""
-        length = self.inputs
-        counts = []
-        for shape in self.shapes:
-            counts.append((length - shape.kernel) // shape.stride + 1)
-            length = counts[-1] // shape.pool
-        return counts
+    def of(cls, chain: Chain) -> "Outline":
+        graph = chain.graph
+        return cls(
+            inputs=chain.inputs,
+            shapes=tuple(link.shape for link in chain.links),
+            activations=tuple(link.activation for link in chain.links),
+            scaled=bool(chain.scaling_nodes),
+            outputs_by_channel=chain.outputs_by_channel,
+            multiply_adds=tuple(graph.multiply_adds_of(graph.nodes[link.node]) for link in chain.links),
+            parameters=graph.parameters,
+        )
 
     @property
     def outputs(self) -> int:
-        return self.positions[-1] // self.shapes[-1].pool * self.shapes[-1].filters
-
-    @property
-    def multiply_adds(self) -> list[int]:
-        return [p * s.filters * s.kernel * s.channels for p, s in zip(self.positions, self.shapes, strict=True)]
-
-    @property
-    def parameters(self) -> int:
-        return sum(shape.parameters for shape in self.shapes)
+        last = self.shapes[-1]
+        return last.positions // last.pool * last.filters
 
 
 @dataclass(frozen=True)
@@ -108,7 +89,7 @@ class Function:
 
     terms: int
     neurons: int
-    activation: str
+    activation: Activation | None
     layout: str
     lanes: int
     tile: int
@@ -197,8 +178,8 @@ def make_plan(outline: Outline, arithmetic: Arithmetic, tiling: Tiling) -> Plan:
     weights = constants = 0
     if outline.scaled:
         constants = _round_up(4 * outline.inputs + 2, 16)  # the scaling's numbers come first
-    for index, (shape, positions) in enumerate(zip(outline.shapes, outline.positions, strict=True)):
-        terms = shape.kernel * shape.channels
+    for index, shape in enumerate(outline.shapes):
+        terms = shape.terms
         neurons = shape.filters
         lanes = tiling.lanes if tiling.layout != "rows" and neurons > 1 and 4 * neurons >= tiling.lanes else 1
         tile = min(tiling.tiles[index % len(tiling.tiles)], _round_up(neurons, lanes) // lanes)
@@ -208,7 +189,8 @@ def make_plan(outline: Outline, arithmetic: Arithmetic, tiling: Tiling) -> Plan:
             terms, neurons, outline.activations[index], tiling.layout, lanes, tile, sums, max(sums, tiling.unroll),
             block, tiling.prefetch, size,
         )  # fmt: skip
-        layers.append(Placed(function, positions, shape.stride * shape.channels, shape.pool, weights, constants))
+        advance = shape.stride * shape.channels
+        layers.append(Placed(function, shape.positions, advance, shape.pool, weights, constants))
         weights += _round_up(function.padded * terms, _LINE_BYTES // size)
         constants += _round_up(function.padded * (2 if arithmetic.storage == "int8" else 1), 16)
     return Plan(outline, arithmetic, max(layer.function.lanes for layer in layers), tuple(layers), weights, constants)

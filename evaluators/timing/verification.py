@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from dse.evaluators.perception.network import Network
 from dse.evaluators.timing.counting import Counts, can_simulate, from_counters, simulated, tallied
 from dse.evaluators.timing.plan import Plan
 from dse.evaluators.timing.storage import payload
@@ -17,7 +16,7 @@ from dse.native.toolchain import Executable
 _COUNTED = [1, 2, 3]  # subnormals, and two cases of opposite signs
 
 
-def check_bits(program: Executable, network: Network, plan: Plan, expected: Mapping[str, Any], machine: Machine) -> int:
+def check_bits(program: Executable, network: bytes, plan: Plan, expected: Mapping[str, Any], machine: Machine) -> int:
     """Raises if any output differs. Returns the bytes of stack that the kernel used."""
     cases = expected["cases"]
     outputs = expected["outputs"]
@@ -36,7 +35,7 @@ def check_bits(program: Executable, network: Network, plan: Plan, expected: Mapp
 def verify(
     program: Executable,
     stand_in: Executable | None,
-    network: Network,
+    network: bytes,
     plan: Plan,
     expected: Mapping[str, Any],
     machine: Machine,

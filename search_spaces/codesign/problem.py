@@ -61,4 +61,5 @@ def build(study: Study) -> Problem:
         files=computer.files,
         selection=computer.drive_elsewhere,
         identity=computer.identity,
+        imported=computer.imported,
     )

@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import Field, PositiveFloat
 
 from dse.core.errors import InputError
+from dse.core.imported import Imported
 from dse.core.parameters import Design
 from dse.core.schema import Schema, parse
 from dse.core.stages import Call, Stage
@@ -19,7 +20,7 @@ from dse.evaluators.gpu.platform import Platform, tenant_of
 from dse.evaluators.gpu.response import Response, Tenant, queued
 from dse.evaluators.gpu.settings import GpuSettings, Periodic
 from dse.evaluators.gpu.splits import CPU
-from dse.evaluators.gpu.workload import of_detector
+from dse.evaluators.gpu.workload import workload_of
 from dse.evaluators.perception.architecture import Architecture
 from dse.evaluators.redundancy.system import System, system_of
 from dse.evaluators.timing.measurement import Sampling
@@ -53,12 +54,12 @@ class Computer(Platform):
             raise InputError(f"settings.tenants: the name {DETECTOR} is taken")
         super().__init__(settings, study, _SIZES, first=[DETECTOR], on_cpu=COMPONENTS)
         if self.driving.files:
-            raise InputError("settings.driving.sizes: codesign takes architectures to train, not ONNX files")
+            raise InputError("settings.driving.sizes: codesign takes architectures to train, not trained networks")
         detection = {"technology": settings.technology, **settings.detection}
         self.bench = Bench(parse(BenchSettings, detection, "settings.detection"), study)
         self.cpu = settings.cpu
         self.toolchain = Toolchain(settings.cpu.target, study.folder)
-        self._detector = tenant_of(DETECTOR, of_detector(self.bench.graph), settings.detector)
+        self._detector = tenant_of(DETECTOR, workload_of(self.bench.graph), settings.detector)
         self._first_seed = study.search.seeds[0]
         self._as_run = cache(self._tenant_as_run)
         self._replica_w = cache(self._count_replica_w)
@@ -66,6 +67,10 @@ class Computer(Platform):
     @property
     def identity(self) -> dict[str, Any]:
         return {**super().identity, **self.bench.identity, **self.toolchain.identity}
+
+    @property
+    def imported(self) -> dict[str, Imported]:
+        return super().imported | self.bench.imported
 
     def parameters(self) -> dict[str, dict[str, Any]]:
         specs = super().parameters()
@@ -129,7 +134,7 @@ class Computer(Platform):
                 "fused": self.toolchain.host.fma,
                 "storage": design[f"{component}_precision"],
             }
-            outline = Outline.of_estimator(architecture, driving.settings.lidar.beams)
+            outline = Outline.of(architecture.chain(driving.settings.lidar.beams))
             kernels[component] = KernelStages(self.toolchain, network, outline, choices)
         return kernels
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from dse.core.errors import InputError
@@ -14,10 +13,12 @@ from dse.core.stages import Call, Stage
 from dse.evaluators.closed_loop.scenario import Lidar
 from dse.evaluators.energy.cpu import cpu_energy
 from dse.evaluators.energy.technology import ENERGY_ASSUMPTION, Technology, find_technology
+from dse.evaluators.networks.packing import pack
+from dse.evaluators.networks.reading import Reading, named_in_errors, read_network
+from dse.evaluators.networks.summary import describe
 from dse.evaluators.perception.architecture import MAX_PARAMETERS, SIZES, Training
-from dse.evaluators.perception.network import Network
 from dse.evaluators.timing.plan import Outline, Plan
-from dse.evaluators.timing.sources import read_network
+from dse.evaluators.timing.sources import dense_chain, kernel_chain, without_scaling
 from dse.evaluators.timing.stages import RANDOM_NETWORK, KernelStages
 from dse.evaluators.timing.target import Toolchain
 from dse.search_spaces.cpu_tiling.choices import parameters, promising
@@ -32,7 +33,8 @@ def build(study: Study) -> Problem:
     settings = parse(Settings, study.settings, "settings")
     technology = find_technology(settings.technology, study.folder)
     toolchain = Toolchain(settings.target, study.folder)
-    network, outline = _network(settings, study.folder)
+    reading = read_network(study.folder / settings.network, settings.input_shape) if settings.network else None
+    network, outline = _network(settings, reading)
     kernel = partial(KernelStages, toolchain, network, outline, input_range=settings.input_range)
     measured_energy = toolchain.measures_energy
 
@@ -55,6 +57,7 @@ def build(study: Study) -> Problem:
         report=partial(sections, kernel, settings),
         evidence=exceedance_evidence,
         assumptions=_assumptions(toolchain),
+        imported={str(settings.network): describe(reading)} if reading else {},
         files=lambda design, _: kernel(design).files(settings.symbol),
         identity={**toolchain.identity, "the network": network.args, "the technology": technology},
     )
@@ -71,29 +74,32 @@ def _assumptions(toolchain: Toolchain) -> dict[str, str]:
     return assumptions
 
 
-def _network(settings: Settings, folder: Path) -> tuple[Call, Outline]:
+def _network(settings: Settings, reading: Reading | None) -> tuple[Call, Outline]:
     if settings.perception:
         lidar = Lidar()
         architecture = SIZES[settings.perception.size]
         trained = _TRAIN(settings.perception.component, architecture, lidar, Training(), 0, [None])
-        return trained["network"], Outline.of_estimator(architecture, lidar.beams)
-    if settings.network:
-        network = read_network(folder / settings.network)
+        return trained["network"], Outline.of(architecture.chain(lidar.beams))
+    if reading:
+        with named_in_errors(reading.name):
+            chain = kernel_chain(reading.graph)
+            if not chain.graph.has_weights:
+                raise InputError("a C kernel needs its weights")
         if not settings.normalise:
-            network.pop("scaling", None)
-        call = _given(network)
-        outline = Outline.of(network)
+            chain = without_scaling(chain)
+        call = _given(pack(chain.graph))
+        outline = Outline.of(chain)
     else:
         assert settings.layers
         call = RANDOM_NETWORK(settings.layers)
-        outline = Outline.of_dense(settings.layers)
+        outline = Outline.of(dense_chain(settings.layers))
     if outline.parameters > MAX_PARAMETERS:
         raise InputError(f"the network has {outline.parameters:,} parameters; the limit is {MAX_PARAMETERS:,}")
     return call, outline
 
 
 @partial(Stage, reuse="never", in_driver=True, label="network")
-def _given(network: Network) -> Network:
+def _given(network: bytes) -> bytes:
     return network
 
 

@@ -11,6 +11,7 @@ from dse.core.section import Grid, Section
 from dse.core.trial import Trial, describe
 from dse.evaluators.timing.measurement import Sampling
 from dse.evaluators.timing.plan import Outline
+from dse.evaluators.timing.sources import dense_chain
 from dse.evaluators.timing.stages import RANDOM_NETWORK, KernelStages
 from dse.search_spaces.cpu_tiling.choices import VERSIONS
 from dse.search_spaces.cpu_tiling.exceedance import exceedance_figure
@@ -107,7 +108,9 @@ def _scaling(lines: Mapping[str, KernelStages], compute: Compute) -> Section:
     for (name, line), colour in zip(lines.items(), PALETTE, strict=False):
         design = {key: value for key, value in line.design.items() if not key.startswith("neurons_")}
         kernels = [
-            replace(line, network=RANDOM_NETWORK(s), outline=Outline.of_dense(s), design=design, input_range=None)
+            replace(
+                line, network=RANDOM_NETWORK(s), outline=Outline.of(dense_chain(s)), design=design, input_range=None
+            )
             for s in shapes
         ]
         compute([kernel.checked() for kernel in kernels])

@@ -6,6 +6,7 @@ from typing import Literal, Self
 from pydantic import Field, PositiveInt, model_validator
 
 from dse.core.schema import Schema
+from dse.evaluators.networks.input_shapes import InputShapes
 from dse.evaluators.timing.measurement import Sampling
 from dse.evaluators.timing.target import Target
 
@@ -19,6 +20,7 @@ class Perception(Schema):
 
 class Settings(Schema):
     network: Path | None = None
+    input_shape: InputShapes = None
     layers: tuple[PositiveInt, ...] | None = Field(None, min_length=2, max_length=200)
     perception: Perception | None = None
     normalise: bool = True

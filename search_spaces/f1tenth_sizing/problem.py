@@ -25,9 +25,10 @@ def build(study: Study) -> Problem:
         report=partial(sections, driving),
         evidence=partial(trajectory_evidence, driving),
         assumptions=DRIVING_ASSUMPTIONS,
-        files=driving.onnx_files,
+        files=driving.network_files,
         selection=lambda design, seed: driving.drive_elsewhere(
             driving.networks(design, seed), driving.timings(design), seed
         ),
         identity=driving.identity,
+        imported=driving.imported,
     )

@@ -65,7 +65,8 @@ def build(study: Study) -> Problem:
         report=partial(sections, platform, space),
         evidence=partial(layout_evidence, platform),
         assumptions=platform.assumptions,
-        files=lambda design, seed: {**platform.deployment(design), **driving.onnx_files(design, seed)},
+        files=lambda design, seed: {**platform.deployment(design), **driving.network_files(design, seed)},
         selection=partial(drive_by, driving.drive_elsewhere),
         identity=platform.identity,
+        imported=platform.imported,
     )

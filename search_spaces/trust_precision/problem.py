@@ -52,4 +52,5 @@ def build(study: Study) -> Problem:
         caution=bench.caution,
         assumptions={**bench.assumptions, "Energy": f"{ENERGY_ASSUMPTION} A replica shares the primary's fetches."},
         identity=bench.identity,
+        imported=bench.imported,
     )

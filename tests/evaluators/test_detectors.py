@@ -1,7 +1,7 @@
-import os
-import subprocess
-import sys
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pytest
@@ -14,20 +14,21 @@ from torch.nn import functional
 
 from dse import InputError
 from dse.evaluators.detection.clustering import clustered
-from dse.evaluators.detection.darknet import parse_cfg, read_cfg, read_weights
+from dse.evaluators.detection.detector import body_of, conv_sizes, convolutions, image_size
+from dse.evaluators.detection.detector_files import read_darknet, read_onnx_detector
 from dse.evaluators.detection.executor import Accelerator
 from dse.evaluators.detection.faults import FAULT, NO_FAULTS, FaultSites, draw_count
 from dse.evaluators.detection.footage import open_clip, run_of
 from dse.evaluators.detection.formats import Precision, make_precision
 from dse.evaluators.detection.heads import read_heads
-from dse.evaluators.detection.onnx_detector import read_detector, read_onnx_weights
 from dse.evaluators.energy.accelerator import Array, system_energy
 from dse.evaluators.energy.technology import find_technology
-from dse.evaluators.perception.onnx_files import source_of
+from dse.evaluators.networks.readers.darknet import reader as darknet_reader
+from dse.evaluators.networks.readers.darknet import runtime as darknet_runtime
+from dse.evaluators.networks.reading import load_graph, read_network
 from dse.evaluators.redundancy.schemes import UNPROTECTED, detect
 from dse.evaluators.redundancy.system import System
 
-TINY = parse_cfg(TINY_CFG, "tiny.cfg")
 IMAGE = np.random.default_rng(0).integers(256, size=(24, 32, 3), dtype=np.uint8)
 PRECISIONS = st.builds(
     lambda pair, rounding: make_precision(*pair, rounding),
@@ -39,12 +40,30 @@ PRECISIONS = st.builds(
 )
 
 
+def body(detector):
+    return body_of(detector.reading.graph, detector.decoding.heads)
+
+
+def darknet(cfg, folder=Path()):
+    return read_darknet(write(folder / "tiny.cfg", cfg), write_darknet_weights(cfg, folder / "tiny.weights"))
+
+
+@cache
+def tiny_body():
+    with TemporaryDirectory() as folder:
+        return body(darknet(TINY_CFG, Path(folder)))
+
+
 def tiny(precision):
-    return Accelerator(TINY, read_weights(TINY, write_darknet_weights(TINY)), precision, [1, 2, 2, 2, 2])
+    return Accelerator(tiny_body(), precision, [1, 2, 2, 2, 2])
+
+
+def numbers(graph):
+    return [[graph.weights[operand] for operand in node.operands[1:]] for node in convolutions(graph)]
 
 
 def every_bit(accelerator):
-    values = np.concatenate([accelerator.tensor(node) for node in range(len(accelerator.graph.nodes))], axis=None)
+    values = np.concatenate([accelerator.tensor(node) for node in sorted(accelerator.graph.flowing)], axis=None)
     return np.where(np.isnan(values), np.nan, values).view(np.int32)
 
 
@@ -65,17 +84,15 @@ def in_torch(weights):
 def test_every_kind_of_layer_against_torch(name, tolerance):
     accelerator = tiny(make_precision(name))
     accelerator.run(IMAGE)
-    for head, expected in zip(TINY.heads, in_torch(read_weights(TINY, Path("tiny.weights"))), strict=True):
-        error = np.abs(accelerator.tensor(head.source) - expected.permute(1, 2, 0).numpy()).max()
+    for head, expected in zip(tiny_body().outputs.values(), in_torch(numbers(tiny_body())), strict=True):
+        error = np.abs(accelerator.tensor(head) - expected.permute(1, 2, 0).numpy()).max()
         assert tolerance / 1000 < error < tolerance
 
 
 def test_fp16_is_a_loop_of_numpy_halves_and_a_fault_flips_one_of_its_results():
-    graph = parse_cfg(
-        "[net]\nwidth=32\nheight=24\n[conv]\nfilters=6\nsize=3\nactivation=leaky\n[yolo]\nanchors=1,1\nclasses=1", ""
-    )
-    weights = read_weights(graph, write_darknet_weights(graph))
-    accelerator, (weight, bias) = Accelerator(graph, weights, make_precision("fp16")), weights[0]
+    cfg = "[net]\nwidth=32\nheight=24\n[conv]\nfilters=6\nsize=3\nactivation=leaky\n[yolo]\nanchors=1,1\nclasses=1"
+    graph = body(darknet(cfg))
+    accelerator, [(weight, bias)] = Accelerator(graph, make_precision("fp16")), numbers(graph)
     terms = list(
         zip(weight[4].transpose(1, 2, 0).astype("f2").flat, (IMAGE[1:4, 5:8] / 255).astype("f2").flat, strict=True)
     )
@@ -87,7 +104,7 @@ def test_fp16_is_a_loop_of_numpy_halves_and_a_fault_flips_one_of_its_results():
             total = (total.view("u2") ^ mask * in_sum).view("f2")
         total += bias.astype("f2")[4]
         accelerator.run(IMAGE, np.array([(0, 35, 4, term, in_sum, bit)] * (term >= 0), FAULT))
-        assert accelerator.tensor(1)[1, 5, 4] == (total if total > 0 else total * np.float16(0.1))
+        assert accelerator.tensor(graph.layers[0])[1, 5, 4] == (total if total > 0 else total * np.float16(0.1))
 
 
 @pytest.mark.slow
@@ -98,7 +115,7 @@ def test_the_vector_loop_is_the_plain_one_and_a_partial_pass_a_full_one(precisio
     fast.run(IMAGE)
     clean, changed = every_bit(fast), 0
     for count in (1, 1, 3, 40, 400):
-        faults = FaultSites(TINY, precision, mantissa=bool(seed % 2)).draw(count, rng)
+        faults = FaultSites(tiny_body(), precision, mantissa=bool(seed % 2)).draw(count, rng)
         fast.rerun(faults)
         plain.run(IMAGE, faults)
         np.testing.assert_array_equal(every_bit(fast), every_bit(plain))
@@ -109,16 +126,17 @@ def test_the_vector_loop_is_the_plain_one_and_a_partial_pass_a_full_one(precisio
 
 def test_faults_fall_evenly_on_operations_and_spare_the_mantissa():
     rng = np.random.default_rng(0)
-    faults = FaultSites(TINY, make_precision("fp16"), mantissa=False).draw(50_000, rng)
-    shares = np.array([node.values * TINY.terms(node) for node in TINY.convolutions]) / TINY.multiply_adds
+    faults = FaultSites(tiny_body(), make_precision("fp16"), mantissa=False).draw(50_000, rng)
+    shares = np.array([conv.outputs * conv.terms for conv in conv_sizes(tiny_body())]) / tiny_body().multiply_adds
     np.testing.assert_allclose(np.bincount(faults["step"]) / 50_000, shares, atol=0.005)
     assert set(faults["bit"]) == set(range(10, 16))
     assert np.mean([draw_count(0.7, rng) for _ in range(20_000)]) == pytest.approx(0.7 / (1 - np.exp(-0.7)), rel=0.02)
 
 
 def test_clustering_leaves_few_values_and_beats_even_steps():
-    weight = np.random.default_rng(0).laplace(size=(40, 30, 3, 3)).astype("f")
-    [(few, _)] = clustered([(weight, np.zeros(40))], 32)
+    index = convolutions(tiny_body())[-1].operands[1]
+    weight = np.random.default_rng(0).laplace(size=tiny_body().nodes[index].shape).astype("f")
+    few = clustered(replace(tiny_body(), weights={**tiny_body().weights, index: weight}), 32).weights[index]
     step = np.ptp(weight) / 32
     assert len(np.unique(few)) == 32 and np.mean((few - weight) ** 2) < step**2 / 12 / 2
 
@@ -142,33 +160,36 @@ class Exported(nn.Module):
 def test_an_onnx_detector_is_read_up_to_its_heads():
     module = Exported().eval()
     file = write_onnx(module, (1, 3, 24, 32))
-    graph = read_detector(file, [[(4, 5), (9, 8)], [(20, 9)]], 1.0, False)
-    accelerator = Accelerator(graph, read_onnx_weights(source_of(file)), Precision())
+    detector = read_onnx_detector(file, [[(4, 5), (9, 8)], [(20, 9)]], 1.0, False)
+    accelerator = Accelerator(body_of(load_graph(detector.files), detector.decoding.heads), Precision())
+    heads = list(accelerator.graph.outputs.values())
     accelerator.run(IMAGE)
     coarse, fine = (out.detach()[0] for out in module(torch.tensor(IMAGE / 255).float().permute(2, 0, 1)[None]))
-    np.testing.assert_allclose(accelerator.tensor(graph.heads[1].source), coarse.permute(1, 2, 0), atol=1e-5)
-    np.testing.assert_allclose(
-        accelerator.tensor(graph.heads[0].source).reshape(-1, 2, 7), fine.logit().permute(2, 0, 1), atol=1e-4
-    )
+    np.testing.assert_allclose(accelerator.tensor(heads[1]), coarse.permute(1, 2, 0), atol=1e-5)
+    np.testing.assert_allclose(accelerator.tensor(heads[0]).reshape(-1, 2, 7), fine.logit().permute(2, 0, 1), atol=1e-4)
     with pytest.raises(InputError, match=r"2 head\(s\), but anchors are given for 1"):
-        read_detector(file, [[(4, 5)]], 1.0, False)
-    gated = read_detector(
+        read_onnx_detector(file, [[(4, 5)]], 1.0, False)
+    gated = read_onnx_detector(
         write_onnx(nn.Sequential(nn.Conv2d(3, 7, 1), nn.Sigmoid()), (1, 3, 8, 8)), [[(4, 5)]], 1.0, False
     )
-    assert gated.nodes[-1].activation == "linear"
+    assert gated.reading.graph.nodes[-1].activation and not body(gated).nodes[-1].activation
     for last, message in (
         (nn.ReLU(), "end in a Conv"),
-        (nn.Sequential(nn.Flatten(2), nn.Unflatten(2, (8, 8)), nn.Conv2d(7, 7, 1)), "shuffle"),
+        (nn.Sequential(nn.Flatten(2), nn.Unflatten(2, (8, 8)), nn.Conv2d(7, 7, 1)), "Reshape at"),
     ):
         with pytest.raises(InputError, match=message):
-            read_detector(write_onnx(nn.Sequential(nn.Conv2d(3, 7, 1), last), (1, 3, 8, 8)), [[(4, 5)]], 1.0, False)
-    with pytest.raises(InputError, match="the operator Elu"):
-        read_detector(write_onnx(nn.Sequential(nn.Conv2d(3, 7, 1), nn.ELU()), (1, 3, 8, 8)), [[(4, 5)]], 1.0, False)
+            read_onnx_detector(
+                write_onnx(nn.Sequential(nn.Conv2d(3, 7, 1), last), (1, 3, 8, 8)), [[(4, 5)]], 1.0, False
+            )
+    with pytest.raises(InputError, match=r"Conv \+ Elu at"):
+        read_onnx_detector(
+            write_onnx(nn.Sequential(nn.Conv2d(3, 7, 1), nn.ELU()), (1, 3, 8, 8)), [[(4, 5)]], 1.0, False
+        )
 
 
 def test_a_cfg_as_people_save_it():
     untidy = "\ufeff; mine\n" + TINY_CFG.replace("=", " = ").replace("\n", "  # note\r\n\r\n").replace("[net]", "[Net]")
-    assert read_cfg(write("a b é.cfg", untidy)) == TINY
+    assert read_network(write("a b é.cfg", untidy)).graph.nodes == read_network(write("t.cfg", TINY_CFG)).graph.nodes
 
 
 @settings(max_examples=300)
@@ -178,90 +199,81 @@ def test_a_cfg_as_people_save_it():
     st.sampled_from(["", "0", "-1", "99999999", "1e99", ",", "\n", "[x]\n", "=", ".5"]),
 )
 def test_a_damaged_cfg_is_read_or_refused(at, length, piece):
+    cfg = TINY_CFG[:at] + piece + TINY_CFG[at + length :]
     try:
-        graph = parse_cfg(TINY_CFG[:at] + piece + TINY_CFG[at + length :], "tiny.cfg")
+        graph = body(read_darknet(write("tiny.cfg", cfg), None))
     except InputError as error:
         assert "tiny.cfg" in str(error)
     else:
-        if graph.multiply_adds < 1e7:
-            accelerator = Accelerator(graph, read_weights(graph, write_darknet_weights(graph)), Precision())
+        if graph.multiply_adds < 1e7 and len(convolutions(graph)) == len(convolutions(tiny_body())):
+            detector = darknet(cfg)
+            accelerator = Accelerator(body(detector), Precision())
             accelerator.run(np.zeros(accelerator.tensor(0).shape, np.uint8))
-            assert read_heads(accelerator)[1].shape[1] == 5 + graph.classes
+            assert read_heads(accelerator, detector.decoding)[1].shape[1] == 5 + detector.decoding.classes
 
 
 def test_bad_files_are_named():
-    with pytest.raises(InputError, match=r"line 22, \[lstm\]: unknown layer"):
-        parse_cfg(TINY_CFG.replace("dropout", "lstm"), "tiny.cfg")
-    with pytest.raises(InputError, match="dilation is not supported"):
-        parse_cfg(TINY_CFG.replace("size=5", "size=5\ndilation=2"), "tiny.cfg")
-    file = write_darknet_weights(TINY)
+    cfg = TINY_CFG.replace("dropout", "lstm").replace("size=5", "size=5\ndilation=2").replace("swish", "stair")
+    with pytest.raises(InputError, match=r"(?s)dilation is not.*line 23, \[lstm\]: unknown layer.*activation 'stair'"):
+        read_darknet(write("tiny.cfg", cfg), None)
+    file = write_darknet_weights(TINY_CFG)
     for length in (0, 10, -4):
         Path("cut.weights").write_bytes(file.read_bytes()[:length])
         with pytest.raises(InputError, match="cut short"):
-            read_weights(TINY, Path("cut.weights"))
+            read_darknet(write("tiny.cfg", TINY_CFG), Path("cut.weights"))
 
 
 def test_energy_follows_the_table_and_a_replica_adds_no_dram_traffic():
     old, fp16 = find_technology("45nm", Path()), make_precision("fp16")
     alone, lockstep, trust = (
-        system_energy(TINY, system, Array(), old)
+        system_energy(tiny_body(), system, Array(), old)
         for system in (
             System("unprotected", fp16),
             System("lockstep", fp16),
             System("trust", fp16, make_precision("fp13")),
         )
     )
-    assert alone.operations == pytest.approx(1.5 * TINY.multiply_adds) == lockstep.operations / 2
+    assert alone.operations == pytest.approx(1.5 * tiny_body().multiply_adds) == lockstep.operations / 2
     assert alone.dram == trust.dram and alone.sram == lockstep.sram < trust.sram
     assert alone.operations < trust.operations < lockstep.operations
-    cramped = system_energy(TINY, System("unprotected", fp16), Array(buffer_kib=1), old)
-    assert cramped.dram > alone.dram > 2 * TINY.parameters / 8 * 1300
+    cramped = system_energy(tiny_body(), System("unprotected", fp16), Array(buffer_kib=1), old)
+    assert cramped.dram > alone.dram > 2 * tiny_body().parameters / 8 * 1300
 
 
 @pytest.mark.slow
 def test_yolov4_has_its_published_size_and_runs():
     text = shared("detector/yolov4.cfg").read_text()
-    graph = parse_cfg(text, "yolov4.cfg")
-    assert (len(graph.nodes) - 1, graph.multiply_adds, graph.boxes) == (162, 64_194_741_248, 22_743)
-    file = write_darknet_weights(graph)
-    assert file.stat().st_size == 257_717_640
-    small = parse_cfg(text.replace("=608", "=96"), "yolov4.cfg")  # the benchmark runs it at 608
-    accelerator = Accelerator(small, read_weights(small, file), make_precision("fp16"))
-    file.unlink()
+    detector = read_darknet(write("yolov4.cfg", text), None)
+    assert (detector.reading.graph.multiply_adds, detector.decoding.boxes) == (64_194_741_248, 22_743)
+    small = darknet(text.replace("=608", "=96"))  # the benchmark runs it at 608
+    assert "agrees with OpenCV" in small.reading.check and small.files.weights.stat().st_size == 257_717_640
+    small.files.weights.unlink()
+    accelerator = Accelerator(body(small), make_precision("fp16"))
     accelerator.run(np.resize(IMAGE, (96, 96, 3)))
-    assert all(0 < accelerator.tensor(head.source).std() < np.inf for head in small.heads)
+    assert all(0 < accelerator.tensor(head).std() < np.inf for head in accelerator.graph.outputs.values())
 
 
-OPENCV = """import sys, cv2, numpy as np
-net = cv2.dnn.readNetFromDarknet(*sys.argv[1:])
-outputs = []
-for image in np.load("images.npy"):
-    net.setInput(image.transpose(2, 0, 1)[None].astype("f") / 255)
-    outputs.append(np.concatenate(net.forward(net.getUnconnectedOutLayersNames())))
-np.save("outputs.npy", outputs)
-"""
-
-
+@pytest.mark.slow
 @pytest.mark.parametrize("clip", ["test_video.mp4", "solidWhiteRight.mp4"])
-def test_yolo_fastest_is_opencvs(clip):
-    if not os.environ.get("OPENCV4_PATH"):
-        pytest.skip("set OPENCV4_PATH to a folder that holds OpenCV 4's cv2")
+def test_yolo_fastests_boxes_are_opencvs(clip, monkeypatch):
+    import cv2
+
+    for module in (darknet_reader, darknet_runtime):
+        monkeypatch.setattr(module, "EPSILON", 1e-6)  # OpenCV's
     files = [shared(f"detector/yolo-fastest-1.1.{suffix}") for suffix in ("cfg", "weights")]
-    graph, opened = read_cfg(files[0]), open_clip(shared(f"footage/{clip}"))
-    images = list(run_of(opened, range(len(opened.frames))).images(320, 320))
-    np.save("images.npy", images)
-    subprocess.run(
-        [sys.executable, "-c", OPENCV, *files], env={**os.environ, "PYTHONPATH": os.environ["OPENCV4_PATH"]}, check=True
-    )
-    accelerator, cars = Accelerator(graph, read_weights(graph, files[1], epsilon=1e-6), Precision()), 0
-    for image, theirs in zip(images, np.load("outputs.npy"), strict=True):
+    detector, opened = read_darknet(*files), open_clip(shared(f"footage/{clip}"))
+    accelerator, net, cars = Accelerator(body(detector), Precision()), cv2.dnn.readNetFromDarknet(*map(str, files)), 0
+    images = list(run_of(opened, range(len(opened.frames))).images(*image_size(accelerator.graph)))
+    for image in images:
+        net.setInput(image.transpose(2, 0, 1)[None].astype("f") / 255)
+        theirs = np.concatenate(net.forward(net.getUnconnectedOutLayersNames()))
         accelerator.run(image)
-        cells, rows = read_heads(accelerator)
+        cells, rows = read_heads(accelerator, detector.decoding)
         scores = rows[:, 4:5] * rows[:, 5:]
         ours = np.hstack([rows[:, :2], np.exp(rows[:, 2:4]), rows[:, 4:5], scores * (theirs[cells, 5:] > 0)])
         np.testing.assert_allclose(ours, theirs[cells], atol=1e-3)
         assert np.delete(theirs[:, 4], cells).max() < 0.051 and scores[theirs[cells, 5:] == 0].max() < 0.201
-        window = np.zeros((3, 1, graph.boxes), np.int32)
+        window = np.zeros((3, 1, detector.decoding.boxes), np.int32)
         window[..., cells] = 1 + np.arange(len(cells))
         cars += np.sum(detect(np.pad(rows, ((1, 0), (0, 0))), window, UNPROTECTED, 0.0, 0.5, False)[:, 0] == 2)
     assert cars == pytest.approx({38: 90, 221: 581}[len(images)], rel=0.25)  # OpenCV resizes without smoothing

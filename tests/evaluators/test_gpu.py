@@ -10,15 +10,14 @@ from torch import nn
 
 from dse import InputError
 from dse.core.space import Space
-from dse.evaluators.detection.darknet import parse_cfg
 from dse.evaluators.energy.technology import find_technology
 from dse.evaluators.gpu.device import find_device
 from dse.evaluators.gpu.latency import model_latency
 from dse.evaluators.gpu.response import Gpu, Partition, Tenant, queued
 from dse.evaluators.gpu.splits import Splits
-from dse.evaluators.gpu.workload import Layer, Workload, of_detector, of_estimator, of_onnx
+from dse.evaluators.gpu.workload import Layer, Workload, workload_of
+from dse.evaluators.networks.reading import read_network
 from dse.evaluators.perception.architecture import SIZES
-from dse.evaluators.timing.plan import Outline
 
 HEAVY = Workload((Layer(512 * 64 * 64, 512 * 64 * 64, 512, 512, 1, (3, 3), 1, (64, 64)),), half=True, weight_bytes=2)
 COPY = Workload((Layer(10**8, 10**8),))
@@ -107,7 +106,7 @@ def test_the_model_meets_its_closed_forms():
     assert model_latency(HEAVY, a100, 64, 1).compute == pytest.approx(peak_ms * 108 / 64)  # 512 blocks in 8 full waves
     assert model_latency(HEAVY, a100, 72, 1).total == model_latency(HEAVY, a100, 64, 1).total
     assert model_latency(COPY, a100, 108, 0.5).memory == pytest.approx(8e8 / (1555e9 * 0.75 * 0.5) * 1000)
-    tiny = of_estimator(Outline.of_estimator(SIZES["c"], 1080))
+    tiny = workload_of(SIZES["c"].chain(1080).graph)
     few, all = (model_latency(tiny, a100, sms, 1) for sms in (14, 108))
     assert few.bound == "launch" and few.total < 1.1 * all.total
 
@@ -142,14 +141,14 @@ def test_no_simulated_queue_waits_longer_than_the_bound(tenants):
 
 
 def test_workloads_count_what_their_networks_do():
-    graph = parse_cfg(TINY_CFG, "")
-    assert of_detector(graph).multiply_adds == graph.multiply_adds
-    assert of_estimator(Outline.of_estimator(SIZES["b"], 1080)).stored_bytes == 4 * SIZES["b"].parameters(1080)
+    graph = read_network(write("tiny.cfg", TINY_CFG)).graph
+    assert workload_of(graph).multiply_adds == graph.multiply_adds
+    assert workload_of(SIZES["b"].chain(1080).graph).stored_bytes == 4 * SIZES["b"].parameters(1080)
     module = nn.Sequential(nn.Conv2d(4, 8, 3, 2, groups=2), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten(), nn.Linear(96, 5))
-    workload = of_onnx(write_onnx(module, (1, 4, 13, 17)).read_bytes(), "own")
+    workload = workload_of(read_network(write_onnx(module, (1, 4, 13, 17))).graph)
     assert [layer.multiply_adds for layer in workload.layers] == [6 * 8 * 8 * 18, 0, 96 * 5]
     with pytest.raises(InputError, match="ConvTranspose"):
-        of_onnx(write_onnx(nn.ConvTranspose2d(1, 1, 2), (1, 1, 4, 4)).read_bytes(), "own")
+        workload_of(read_network(write_onnx(nn.ConvTranspose2d(1, 1, 2), (1, 1, 4, 4))).graph)
     assert np.isclose(COPY.memory_mib, 1.6e9 / 2**20)
 
 

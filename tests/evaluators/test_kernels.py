@@ -12,12 +12,31 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dse.evaluators.perception.architecture import SIZES
-from dse.evaluators.perception.network import Network, Scaling, TrainedLayer, dense_layer, forward
+from dse.evaluators.networks.builder import Builder
+from dse.evaluators.networks.interpreter import run_exactly
+from dse.evaluators.networks.operators.elementwise import (
+    Add,
+    Clip,
+    Div,
+    Elu,
+    LeakyRelu,
+    Max,
+    Min,
+    Mul,
+    Relu,
+    Sigmoid,
+    Sub,
+    Tanh,
+)
+from dse.evaluators.networks.operators.products import Conv, Dense
+from dse.evaluators.networks.operators.windows import MaxPool, Window
+from dse.evaluators.networks.packing import pack, unpack
+from dse.evaluators.networks.tensors import Tensor
+from dse.evaluators.timing.activations import activate
 from dse.evaluators.timing.generator import deployable, kernel_sources
 from dse.evaluators.timing.plan import STORAGE_BYTES, Arithmetic, Outline, Tiling, make_plan
 from dse.evaluators.timing.reference import expect, plain_loop
-from dse.evaluators.timing.sources import random_network
+from dse.evaluators.timing.sources import dense_chain, open_chain, random_network
 from dse.evaluators.timing.storage import store
 from dse.evaluators.timing.verification import check_bits, verify
 from dse.native.harness import Machine
@@ -39,30 +58,48 @@ TILING = st.builds(
 )
 
 
+ACTIVATIONS = [Relu(), Elu(), Tanh(), Sigmoid(), LeakyRelu(0.1), LeakyRelu(0.3), Clip(0, 0.6)]
+
+
 @st.composite
 def networks(draw):
-    rng, inputs = np.random.default_rng(draw(st.integers(0, 99))), draw(SIZE)
-    length, channels, layers = inputs, 1, []
+    rng, inputs, builder = np.random.default_rng(draw(st.integers(0, 99))), draw(SIZE), Builder()
+
+    def constant(values):
+        return builder.constant(np.asarray(values, np.float32))
+
+    x = builder.input("x", Tensor((1, 1, inputs)))
+    scaled = draw(st.booleans())
+    if scaled:
+        low, mean = -rng.random(inputs), rng.random(inputs)
+        for operator, values in ((Max(), low), (Min(), low + 2), (Sub(), mean), (Div(), mean + 1)):
+            x = builder.add(operator, x, constant(values))
+    elif draw(st.booleans()):
+        x = builder.add(Clip(high=0.5), x)
     for _ in range(draw(st.integers(1, 3))):
+        _, channels, length = builder.shape(x)
         kernel = draw(st.sampled_from([length, min(length, 3)]))
         filters, stride = draw(SIZE if kernel == length else st.sampled_from([1, 3, 8])), draw(st.integers(1, 3))
-        positions = (length - kernel) // stride + 1
-        pool = min(draw(st.integers(1, 3)), positions)
-        weight = rng.normal(0, (kernel * channels) ** -0.5, (filters, kernel, channels)).astype(np.float32)
+        weight = rng.normal(0, (kernel * channels) ** -0.5, (filters, channels, kernel))
         weight[rng.random(weight.shape) < 0.1] *= draw(st.sampled_from([0, 1e-5, 1e-39]))
-        activation = draw(st.sampled_from(["relu", "elu", ""]))
-        bias = rng.normal(size=filters).astype(np.float32)
-        layers.append(TrainedLayer(weight=weight, bias=bias, stride=stride, pool=pool, activation=activation))
-        length, channels = positions // pool, filters
-    network = Network(beams=inputs, clip_m=draw(st.sampled_from([np.inf, 0.5])), layers=layers)
+        activation = draw(st.sampled_from([*ACTIVATIONS, None]))
+        bias = constant(rng.normal(size=filters))
+        if kernel == length:
+            flat, rows = builder.reshape(x, (1, -1)), constant(weight.reshape(filters, -1))
+            x = builder.reshape(builder.add(Dense(), flat, rows, bias, activation=activation), (1, -1, 1))
+        else:
+            x = builder.add(Conv(Window.even(1, kernel, stride)), x, constant(weight), bias, activation=activation)
+            pool = min(draw(st.integers(1, 3)), builder.shape(x)[2])
+            x = builder.add(MaxPool(Window.even(1, pool, pool)), x)
     if draw(st.booleans()):
-        low, mean = -rng.random(inputs), rng.random(inputs)
-        network["scaling"] = Scaling(low=low, high=low + 2, mean=mean, range=mean + 1, output_mean=3, output_range=-2)
-    return network
+        x = builder.transpose(x, 0, 2, 1)
+    if scaled:
+        x = builder.add(Add(), builder.add(Mul(), x, constant(-2)), constant(3))
+    return pack(builder.finish({"y": x}))
 
 
 def self_test(network, arithmetic, tiling, command, runner=()):
-    plan = make_plan(Outline.of(network), arithmetic, tiling)
+    plan = make_plan(Outline.of(open_chain(network)), arithmetic, tiling)
     for name, content in deployable(network, plan, expect(network, arithmetic, None), "net", command).items():
         Path(name).write_bytes(content)
     subprocess.run([*command, *STRICT, "net.c", "net_weights.c", "net_test.c", "-o", "test"], check=True)
@@ -70,7 +107,7 @@ def self_test(network, arithmetic, tiling, command, runner=()):
 
 
 def built(network, arithmetic, tiling, name="gcc", flags=None, edit=str):
-    compiler, plan = find_compiler(name, native_flags()), make_plan(Outline.of(network), arithmetic, tiling)
+    compiler, plan = find_compiler(name, native_flags()), make_plan(Outline.of(open_chain(network)), arithmetic, tiling)
     sources = {file: edit(text) for file, text in kernel_sources(plan).items()}
     flags = flags or compiler.flags("O2", plan.lanes)
     program = build(sources, plan.constants, compiler, flags, compiler, HARNESS.read_text())
@@ -120,7 +157,7 @@ def test_the_self_test_notices_another_arithmetic_and_no_library_is_called():
     subprocess.run(["gcc", "-O3", "-fno-stack-protector", "-c", "net.c"], check=True)
     needed = subprocess.run(["nm", "-u", "net.o"], capture_output=True, text=True).stdout.split()
     assert {name.lstrip("_") for name in needed} - {"U", "GLOBAL_OFFSET_TABLE_"} == {"net_weights", "net_constants"}
-    plan = make_plan(Outline.of(network), Arithmetic(fused=False), Tiling("panels", 4, block=16))
+    plan = make_plan(Outline.of(open_chain(network)), Arithmetic(fused=False), Tiling("panels", 4, block=16))
     Path("net.c").write_text(kernel_sources(plan, "net")["net.c"])
     subprocess.run(["gcc", "net.c", "net_weights.c", "net_test.c", "-o", "test"], check=True)
     assert subprocess.run(["./test"], capture_output=True).returncode == 1
@@ -129,51 +166,59 @@ def test_the_self_test_notices_another_arithmetic_and_no_library_is_called():
 @given(networks())
 def test_the_plain_loop_is_the_network(network):
     expected = expect(network, Arithmetic(sums=4), None)
-    exact = forward(network, expected["cases"])
+    exact = run_exactly(unpack(network), expected["cases"])
     np.testing.assert_allclose(expected["outputs"], exact, atol=3e-5 * max(np.abs(exact).max(), 1))
 
 
 @pytest.mark.parametrize("fused", [False, True])
 def test_the_plain_loop_rounds_where_exact_fractions_say(fused):
-    network = random_network([19, 1])
+    chain = open_chain(random_network([19, 1]))
     x = np.random.default_rng(1).normal(size=(20, 19)).astype(np.float32)
 
     def single(value):
         unit = Fraction(2) ** (int(np.floor(np.log2(abs(float(value))))) - 23)
         return round(value / unit) * unit
 
-    for case, output in zip(x, plain_loop(network, Arithmetic(fused=fused, sums=2), x), strict=True):
+    for case, output in zip(x, plain_loop(chain, Arithmetic(fused=fused, sums=2), x), strict=True):
         sums = [Fraction(0)] * 2
-        for i, (w, a) in enumerate(zip(network["layers"][0]["weight"].ravel(), case, strict=True)):
+        for i, (w, a) in enumerate(zip(chain.matrix(chain.links[0]).ravel(), case, strict=True)):
             product = Fraction(float(w)) * Fraction(float(a))
             sums[i % 2] = single((product if fused else single(product)) + sums[i % 2])
-        assert float(output[0]) == single(single(sum(sums)) + Fraction(float(network["layers"][0]["bias"][0])))
+        assert float(output[0]) == single(single(sum(sums)) + Fraction(float(chain.bias(chain.links[0])[0])))
 
 
 def test_storage_formats_round_as_torch_does():
     import torch
 
-    layer = random_network([50, 20])["layers"][0]
-    weight = torch.from_numpy(layer["weight"][..., 0])
+    layer = np.random.default_rng(0).normal(0, 0.2, (20, 50)).astype(np.float32)
+    weight = torch.from_numpy(layer)
     assert (store(layer, "bf16").values == weight.bfloat16().float().numpy()).all()
     assert (store(layer, "fp16").values == weight.half().float().numpy()).all()
     steps = store(layer, "int8")
     assert (np.abs(steps.values * steps.scale[:, None] - weight.numpy()) <= steps.scale[:, None] * 0.5001).all()
     with pytest.raises(OverflowError, match="does not fit fp16"):
-        store({**layer, "weight": layer["weight"] * 1e7}, "fp16")
+        store(layer * 1e7, "fp16")
 
 
 def test_tiny_weights_and_inputs_make_no_subnormal():
     weight = np.array([[1e-30, 1e-11, -1e-11]], np.float32)
-    network = Network(beams=3, clip_m=np.inf, layers=[dense_layer(weight, np.zeros(1, np.float32), "", True)])
+    network = open_chain(pack(dense_chain([3, 1]).with_numbers([weight], [np.zeros(1, np.float32)])))
     cases = np.array([[1e-10, 1e-30, 1e-41], [1, 1e-11, 1.0000001e-11], [0, 2, 1]], np.float32)
     assert plain_loop(network, Arithmetic(fused=True), cases).ravel().tolist() == [0, 0, np.float32(1e-11)]
 
 
 def test_outlines_need_no_weights():
-    assert Outline.of_dense([6, 9, 4, 2]) == Outline.of(random_network([6, 9, 4, 2]))
-    assert Outline.of_dense([6, *[512] * 8, 1]).parameters == 1_842_689
-    assert Outline.of_estimator(SIZES["b"], 1080).parameters == SIZES["b"].parameters(1080)
+    assert Outline.of(dense_chain([6, 9, 4, 2])) == Outline.of(open_chain(random_network([6, 9, 4, 2])))
+    assert Outline.of(dense_chain([6, *[512] * 8, 1])).parameters == 1_842_689
+
+
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+def test_a_kernels_activation_is_within_a_millionth_of_its_operator(activation):
+    sizes = np.geomspace(1e-11, 1e4, 20_000)
+    x = np.concatenate([-sizes, sizes]).astype(np.float32)
+    with np.errstate(over="ignore"):
+        exact = activation.compute(x.astype(np.float64))
+    np.testing.assert_allclose(activate(x, activation), exact, rtol=2e-7, atol=1e-6)
 
 
 def test_the_stack_is_the_same_in_every_process():

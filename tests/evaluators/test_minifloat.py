@@ -11,9 +11,12 @@ from gfloat import RoundMode, formats, round_ndarray
 from dse import InputError
 from dse.evaluators.detection.executor import Accelerator
 from dse.evaluators.detection.formats import NumberFormat, Precision, make_precision, parse_format
-from dse.evaluators.detection.graph import Builder, Graph
 from dse.evaluators.detection.lowering import CONV
 from dse.evaluators.detection.rounding import flip, processor_rounding, rounded
+from dse.evaluators.networks.builder import Builder
+from dse.evaluators.networks.operators.products import Conv
+from dse.evaluators.networks.operators.windows import Window
+from dse.evaluators.networks.tensors import Tensor
 
 pytestmark = pytest.mark.filterwarnings("ignore:invalid value")  # the oracle's signalling NaNs
 
@@ -51,15 +54,19 @@ def assert_same_bits(ours, theirs):
     np.testing.assert_array_equal(ours, theirs)
 
 
+def pointwise(image_shape, weights, biases):
+    builder = Builder()
+    image = builder.input("image", Tensor(image_shape))
+    numbers = map(builder.constant, (weights.reshape(len(weights), -1, 1, 1), biases))
+    return builder.finish({"head": builder.add(Conv(Window.even(2, 1)), image, *numbers)})
+
+
 def through_a_convolution(inputs, weights, biases, precision):
     """[input, filter] = input x weight + bias."""
-    builder = Builder(1, len(inputs), 3)
-    builder.change(0, channels=1)
-    builder.window("conv", 0, 1, 1, (0, 0), channels=len(weights))
-    accelerator = Accelerator(Graph(tuple(builder.nodes), ()), [(weights.reshape(-1, 1, 1, 1), biases)], precision)
+    accelerator = Accelerator(pointwise((1, 1, 1, len(inputs)), weights, biases), precision)
     accelerator._shades = inputs.astype(np.float32)
     accelerator.run(np.arange(len(inputs)).reshape(1, -1, 1))
-    return accelerator.tensor(1)[0]
+    return accelerator.tensor(accelerator.graph.outputs["head"])[0]
 
 
 def operate(operation, a, b, format, truncate):
@@ -130,11 +137,9 @@ def test_a_flip_is_one_bit_of_the_encoding(name):
 
 
 def test_the_usual_formats_take_the_vector_loop():
-    builder = Builder(2, 2, 3)
-    builder.window("conv", 0, 1, 1, (0, 0), channels=2)
+    graph = pointwise((1, 3, 2, 2), np.ones((2, 3), "f"), np.ones(2, "f"))
     for name in ("fp32", "fp16", "bf16", "fp13", "fp8", "int8"):
-        weights = [(np.ones((2, 3, 1, 1), "f"), np.ones(2, "f"))]
-        steps = Accelerator(Graph(tuple(builder.nodes), ()), weights, make_precision(name), [1])._lowered.program.steps
+        steps = Accelerator(graph, make_precision(name), [1])._lowered.program.steps
         assert steps["variant"][steps["kind"] == CONV].all()
 
 

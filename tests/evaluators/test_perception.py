@@ -7,6 +7,9 @@ from torch_module import torch_module
 
 from dse import InputError
 from dse.evaluators.closed_loop.scenario import Lidar
+from dse.evaluators.networks.builder import Builder
+from dse.evaluators.networks.operators.elementwise import Elu, Relu
+from dse.evaluators.networks.packing import pack, unpack
 from dse.evaluators.perception.architecture import SIZES, Architecture, Convolution, Training
 from dse.evaluators.perception.fast_pass import FastNetworks
 from dse.evaluators.perception.samples import Sampler
@@ -17,7 +20,7 @@ TABLE_I = {"a": 3241, "b": 16842, "c": 48112, "d": 92368, "e": 152912}
 
 def fast(networks, scans):
     out = np.empty((len(networks), len(scans)))
-    FastNetworks(networks).estimate(scans, np.ones(len(networks), bool), out)
+    FastNetworks(list(map(unpack, networks))).estimate(scans, np.ones(len(networks), bool), out)
     return out
 
 
@@ -30,7 +33,7 @@ def test_sizes_follow_the_paper_and_memory_is_that_of_the_weights(size):
     network = train("width", SIZES[size], Lidar(), Training(steps=20), 0)["network"]
     count = sum(parameter.numel() for parameter in torch_module(network).parameters())
     assert count == pytest.approx(TABLE_I[size], rel=0.15)
-    stored = sum(layer["weight"].nbytes + layer["bias"].nbytes for layer in network["layers"])
+    stored = sum(values.nbytes for values in unpack(network).weights.values())
     assert SIZES[size].memory_kb(1080) == stored / 1000 == count * 4 / 1000
     rng = np.random.default_rng(0)
     scans, _ = Sampler(Lidar(), [None], rng).draw(21)
@@ -45,20 +48,16 @@ convolutions = st.builds(Convolution, filters=small, kernel=small, stride=st.int
 def test_the_fast_pass_matches_torch_for_any_shape_and_batch(conv, hidden, cars):
     rng = np.random.default_rng(cars)
     try:
-        shapes = Architecture(conv=conv, hidden=hidden).shapes(131)
+        chain = Architecture(conv=conv, hidden=hidden).chain(131)
     except InputError:
         assume(False)
-    layers = [
-        {
-            "weight": rng.normal(0, (s.kernel * s.channels) ** -0.5, (s.filters, s.kernel, s.channels)).astype("f"),
-            "bias": rng.normal(size=s.filters).astype("f"),
-            "stride": s.stride,
-            "pool": s.pool,
-            "activation": "" if s is shapes[-1] else ["elu", "relu"][s.filters % 2],
-        }
-        for s in shapes
-    ]
-    network, scans = {"beams": 131, "clip_m": 10.0, "layers": layers}, rng.uniform(0, 15, (cars, 131)).astype("f")
+    shapes = [link.shape for link in chain.links]
+    matrices = [rng.normal(0, s.terms**-0.5, (s.filters, s.terms)).astype("f") for s in shapes]
+    builder = Builder(chain.with_numbers(matrices, [rng.normal(size=s.filters).astype("f") for s in shapes]))
+    for index, node in enumerate(builder.nodes):
+        if node.shape[1:] and node.shape[1] % 2 and Elu() in (node.operator, node.activation):
+            builder.change(index, **{"activation" if node.activation else "operator": Relu()})
+    network, scans = pack(builder.finish(chain.graph.outputs)), rng.uniform(0, 15, (cars, 131)).astype("f")
     out = fast([network, network], scans)
     assert out[0] == pytest.approx(reference(network, scans), abs=1e-4)
     assert out[0, -1] == out[1, -1] == fast([network], scans[-1:])[0, 0]

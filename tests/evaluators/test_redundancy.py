@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dse.evaluators.detection.graph import Builder, Head
+from dse.evaluators.detection.detector import Decoding, Head
 from dse.evaluators.redundancy.schemes import LOCKSTEP, SCORE, TRIPLE, TRUST, UNPROTECTED, detect, errors
 from dse.evaluators.redundancy.scoring import labelled_objects, score_run
 from dse.evaluators.redundancy.summary import summarise
@@ -52,8 +52,7 @@ def test_errors_match_by_class_and_overlap():
 
 def judged(scheme, mode, lost, accelerators=2, share=1.0, seen=True, frames=80):
     """One object in every frame, which `lost` of each frame's 4 trials hide."""
-    builder = Builder(1, 1, 3)
-    graph = builder.finish([Head(builder.window("conv", 0, 1, 1, (0, 0), channels=6), ((1, 1),))])
+    decoding = Decoding((Head(0, ((1, 1),)),), classes=1, boxes=1)
     present = np.tile([seen, *(seen and trial >= lost for trial in range(4))], frames)
     campaign = {
         "rows": np.array([[0] * 6, [*BOX, 0.9, 0.9]], np.float32),
@@ -62,7 +61,7 @@ def judged(scheme, mode, lost, accelerators=2, share=1.0, seen=True, frames=80):
         "ends": np.cumsum(present).reshape(frames, 5),
     }
     truth = labelled_objects(np.array([[frame, 0, 0.5, 0.5, 0.2, 0.2] for frame in range(frames)]), frames)
-    return summarise([score_run(graph, [campaign] * accelerators, truth, scheme, 0.1, 0.5, mode, share)], 9, share)
+    return summarise([score_run(decoding, [campaign] * accelerators, truth, scheme, 0.1, 0.5, mode, share)], 9, share)
 
 
 def test_errors_a_frame_follow_from_the_rates():

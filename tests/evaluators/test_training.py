@@ -59,7 +59,7 @@ def fitted(kind, shapes, start, training, lidar=LIDAR):
 
 
 def bits(trained):
-    return [layer[part].tobytes() for layer in trained["network"]["layers"] for part in ("weight", "bias")]
+    return trained["network"]
 
 
 @given(architectures, batch_sizes)

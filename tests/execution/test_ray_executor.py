@@ -85,7 +85,7 @@ assert len(dse.run(study, workers=1).front) == 2
 """
 
 
-@pytest.mark.parametrize("first", ["", "import ray, dse.evaluators.perception.onnx_runtime"])
+@pytest.mark.parametrize("first", ["", "import ray, dse.evaluators.networks.readers.onnx.runtime"])
 def test_ray_binds_and_connects_to_loopback_only(first):
     """In a network namespace of its own, so that a failure here sends nothing out. Its /dev/shm has 1 MB."""
     if not shutil.which("strace"):

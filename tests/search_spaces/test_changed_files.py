@@ -15,11 +15,9 @@ from support import TINY_CFG, write, write_darknet_weights, write_onnx, write_ri
 from torch import nn
 
 import dse
-from dse.evaluators.detection.darknet import read_cfg
-from dse.evaluators.detection.onnx_detector import read_onnx_weights
 from dse.evaluators.gpu.workload import Layer, Workload
-from dse.evaluators.perception.onnx_files import read_onnx, source_of
-from dse.evaluators.perception.onnx_source import OnnxSource
+from dse.evaluators.networks.readers.onnx.files import data_files, load_model
+from dse.evaluators.networks.reading import NetworkFiles, load_graph, read_network
 from dse.evaluators.timing import rapl
 from dse.evaluators.timing.target import Target, Toolchain
 from dse.native.harness import run_harness
@@ -112,10 +110,10 @@ def test_a_detectors_external_weights():
 
 def test_external_weights_need_not_lie_beside_their_model_in_a_stage():
     layer = nn.Conv2d(3, 6, 1)
-    source = source_of(write_with_external_weights(layer, (1, 3, 8, 8)))
+    model = write_with_external_weights(layer, (1, 3, 8, 8))
     Path("apart").mkdir()
-    moved = {name: file.rename("apart/copy") for name, file in source.data.items()}
-    [(weight, bias)] = read_onnx_weights(OnnxSource(source.model, moved))
+    moved = {name: file.rename("apart/copy") for name, file in data_files(model).items()}
+    weight, bias = load_graph(NetworkFiles(model, ".onnx", external=moved)).weights.values()
     np.testing.assert_array_equal(weight, layer.weight.detach())
     np.testing.assert_array_equal(bias, layer.bias.detach())
 
@@ -124,10 +122,10 @@ def test_external_weights_that_are_missing_or_cut_short_are_named():
     file = write_with_external_weights(nn.Linear(8, 2), (1, 8))
     Path("net.onnx.data").write_bytes(b"")
     with pytest.raises(dse.InputError, match=r"net\.onnx is not a readable ONNX file"):
-        read_onnx(file)
+        read_network(file)
     Path("net.onnx.data").unlink()
     with pytest.raises(dse.InputError, match=r"net\.onnx is not a readable ONNX file"):
-        read_onnx(file)
+        read_network(file)
 
 
 def test_a_sparse_tensors_external_values_are_taken_in():
@@ -137,14 +135,16 @@ def test_a_sparse_tensors_external_values_are_taken_in():
     values.ClearField("raw_data")
     sparse = helper.make_sparse_tensor(values, numpy_helper.from_array(np.array([0, 2])), [3])
     onnx.save(helper.make_model(helper.make_graph([], "sparse", [], [], sparse_initializer=[sparse])), "net.onnx")
-    model = onnx.load_from_string(read_onnx(Path("net.onnx"))[0])
+    model = load_model(Path("net.onnx"))
     assert model.graph.sparse_initializer[0].values.raw_data == Path("values.bin").read_bytes()
 
 
 def test_an_estimators_external_weights():
     torch.manual_seed(0)
     write_with_external_weights(nn.Linear(1080, 1), (1, 1080))
-    assert_noticed(driving(sizes={"own": {"onnx": "net.onnx"}}), zero_the_weights, "an ONNX file", "avg_deviation_m")
+    assert_noticed(
+        driving(sizes={"own": {"onnx": "net.onnx"}}), zero_the_weights, "a network's file", "avg_deviation_m"
+    )
 
 
 def test_a_timed_networks_external_weights():
@@ -211,7 +211,8 @@ def assert_in_identity(plan, file, old, new):
 
 
 def test_a_darknet_detector_its_footage_and_its_technology():
-    weights = write_darknet_weights(read_cfg(write("tiny.cfg", TINY_CFG)))
+    write("tiny.cfg", TINY_CFG)
+    weights = write_darknet_weights(TINY_CFG)
     shutil.copy(EVALUATORS / "energy/7nm.toml", "own.toml")
     plan = detection(detector={"cfg": "tiny.cfg", "weights": weights}, technology="own.toml")
     assert_in_identity(plan, "tiny.cfg", b"9,8", b"9,7")

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import onnx
 import pytest
@@ -8,7 +10,7 @@ from torch import nn
 import dse
 from dse.evaluators.closed_loop.scenario import COMPONENTS, Lidar
 from dse.evaluators.perception.inference import adopt, open_networks
-from dse.evaluators.perception.onnx_files import read_onnx
+from dse.evaluators.perception.own_networks import open_own
 
 ONE = {"search.replicates": 1, "parameters.width": ["b"], "parameters.heading": ["c"]}
 
@@ -34,7 +36,7 @@ def test_exported_networks_given_back_yield_the_same_metrics():
     onnx.save(model, "nets/width.onnx")
     slow = dse.run(study, "slow", workers=0, overrides=ONE | given_back("nets")).trials[0].metrics
     assert slow["avg_deviation_m"] == pytest.approx(trained["avg_deviation_m"], abs=2e-3)
-    with pytest.raises(dse.InputError, match="an ONNX file has changed"):
+    with pytest.raises(dse.InputError, match="a network's file has changed"):
         dse.run(study, "own", workers=0, overrides=ONE | given_back("nets"))
 
 
@@ -55,15 +57,16 @@ def conv(*middle, length, **options):
 def test_any_torch_export_gives_torchs_answers(build, shape, fast):
     torch.manual_seed(0)
     module = build().eval()
-    network = adopt(read_onnx(write_onnx(module, shape))[0], "own", "width", Lidar(), [None])["network"]
-    assert isinstance(network, dict) == fast
+    own = open_own(Path(), write_onnx(module, shape), None, 1080)
+    network = adopt(own.file, own.packed, "own", "width", Lidar(), [None])["network"]
+    assert isinstance(network, bytes) == fast
     scans, out = np.random.default_rng(0).uniform(0, 30, (5, 1080)).astype("f"), np.empty((1, 5))
     open_networks([network], 1080).estimate(scans, np.ones(1, bool), out)
     assert out[0] == pytest.approx([module(torch.tensor(scan).reshape(shape)).item() for scan in scans], abs=1e-3)
 
 
 def test_memory_is_that_of_the_files_weights():
-    assert read_onnx(write_onnx(nn.Linear(1080, 1), (1, 1080)))[1] == 1081 * 4 / 1000
+    assert open_own(Path(), write_onnx(nn.Linear(1080, 1), (1, 1080)), None, 1080).memory_kb == 1081 * 4 / 1000
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,6 @@ from support import TINY_CFG, write, write_darknet_weights
 
 import dse
 from dse.core.schema import parse
-from dse.evaluators.detection.darknet import read_cfg
 from dse.evaluators.detection.footage import open_clip, run_of
 from dse.evaluators.detection.labels import read_labels
 from dse.evaluators.detection_bench.settings import BenchSettings
@@ -33,7 +32,7 @@ def write_video(name, frames):
 
 def own(**settings):
     cfg = write("tiny.cfg", TINY_CFG)
-    detector = {"cfg": cfg, "weights": write_darknet_weights(read_cfg(cfg))}
+    detector = {"cfg": cfg, "weights": write_darknet_weights(TINY_CFG)}
     return {
         "detector": detector,
         "footage": [write_video("clip.mp4", 8)],
@@ -78,7 +77,7 @@ def test_a_run_starts_at_its_own_frame_and_a_long_video_is_sampled():
             greys = [image.mean() for image in run_of(clip, range(first, first + 3)).images(8, 8)]
             np.testing.assert_allclose(greys, np.arange(first, first + 3) * 8 % 200, atol=3.5)
     settings = parse(BenchSettings, own(footage="long.mp4", frames=120))
-    search, held_out = split_footage(settings, read_cfg(Path("tiny.cfg")), Path())
+    search, held_out = split_footage(settings, 2, 100_000, Path())
     assert 80 < sum(stretch.frames for stretch in search) <= 120
     assert max(s.first + s.frames for s in search) <= 750 <= min(s.first for s in held_out)
 

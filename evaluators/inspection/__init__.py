@@ -1,0 +1,1 @@
+"""`dse check` on a network's file."""

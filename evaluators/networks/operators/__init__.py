@@ -1,0 +1,1 @@
+"""Each operator's shape, cost and meaning."""

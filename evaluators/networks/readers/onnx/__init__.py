@@ -1,0 +1,1 @@
+"""ONNX files. No other code looks inside one."""
