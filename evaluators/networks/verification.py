@@ -4,9 +4,9 @@ Every tensor that both can name is compared, and the graph then goes on from the
 rounding do not add up, a saturated output hides nothing, and the node at fault is named.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from dse.evaluators.networks.builder import Builder
 from dse.evaluators.networks.graph import Graph, Label
 from dse.evaluators.networks.interpreter import run
 from dse.evaluators.networks.tensors import Array, Tensor
+
+Cases: TypeAlias = list[list[Array]]  # each is an array for each input
 
 TOLERANCE = 1e-3  # of how much an element varies
 _RANGES = ((0.0, 1.0), (-4.0, 4.0), (0.0, 255.0))  # each is judged alone, since the widest would hide the others
@@ -39,8 +41,8 @@ class NoRuntime(Exception):
 @dataclass(frozen=True)
 class Runtime:
     name: str
-    run: Callable[[Sequence[Array]], Mapping[str, Array]]
-    """From the inputs to the tensors that it was opened for, by name. It may leave out inner ones."""
+    run: Callable[[Cases], Iterable[Mapping[str, Array]]]
+    """For each case, the tensors that it was opened for, by name. It may leave out inner ones."""
 
     integer_slack: int = 0
     """The steps by which its integers may differ, where the format leaves their rounding open."""
@@ -115,9 +117,7 @@ def _labels_to_compare(graph: Graph) -> dict[int, Label]:
     return dict(sorted((kept | outputs).items()))
 
 
-def _draw_inputs(
-    graph: Graph, bounds: tuple[Array, Array] | None, rng: np.random.Generator
-) -> Iterator[list[list[Array]]]:
+def _draw_inputs(graph: Graph, bounds: tuple[Array, Array] | None, rng: np.random.Generator) -> Iterator[Cases]:
     """For each range, its cases."""
     affordable = min(_VALUE_BUDGET // max(graph.activation_values, 1), _WORK_BUDGET // max(graph.multiply_adds, 1))
     ranges: Sequence[tuple[Any, Any]] = [bounds, *_RANGES] if bounds else _RANGES
@@ -138,15 +138,14 @@ def _draw(tensor: Tensor, low: Any, high: Any, rng: np.random.Generator) -> Arra
 class _Comparison:
     """On the cases of one range."""
 
-    def __init__(self, graph: Graph, labels: Mapping[int, Label], runtime: Runtime, inputs: list[list[Array]]) -> None:
+    def __init__(self, graph: Graph, labels: Mapping[int, Label], runtime: Runtime, inputs: Cases) -> None:
         self._graph = graph
         self._labels = labels
         self._runtime = runtime
         self.cases: list[tuple[list[Array], dict[int, Array]]] = []
         """Each one's inputs and the runtime's values, where those are finite."""
 
-        for case in inputs:
-            given = runtime.run(case)
+        for case, given in zip(inputs, runtime.run(inputs), strict=True):
             theirs = {i: self._as_held(i, given[label.name]) for i, label in labels.items() if label.name in given}
             if all(np.isfinite(values).all() for values in theirs.values()):
                 self.cases.append((case, theirs))

@@ -80,11 +80,14 @@ def _open_tflite(content: bytes) -> _Opened:
     """A quantised input or output is converted by its own scale."""
     from dse.evaluators.networks.readers.tflite.runtime import open_interpreter
 
-    interpreter = open_interpreter(content)
-    inputs = interpreter.get_input_details()
+    try:
+        interpreter = open_interpreter(content)
+        inputs = interpreter.get_input_details()
+        output = interpreter.get_output_details()[0]
+    except (ValueError, RuntimeError, IndexError) as error:
+        raise InputError(f"LiteRT cannot load it: {str(error).strip()}") from None
     if len(inputs) != 1:
         raise InputError(f"it should take one array, but takes {len(inputs)}")
-    output = interpreter.get_output_details()[0]
 
     def run(scan: Floats) -> Floats:
         interpreter.set_tensor(inputs[0]["index"], _in_type_of(inputs[0], scan))

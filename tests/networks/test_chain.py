@@ -81,11 +81,22 @@ def test_acas_xu_gives_the_published_vector_and_its_two_forms_agree():
         (nn.Sequential(nn.Linear(6, 4), nn.ELU(), nn.Dropout(), nn.Linear(4, 2)), (6,)),
         (nn.Sequential(nn.Conv1d(1, 3, 4, 2), nn.MaxPool1d(2), nn.ELU(), nn.Flatten(), nn.Linear(12, 2)), (1, 1, 20)),
         (nn.Sequential(nn.Conv1d(1, 3, 4), nn.ReLU(), nn.Conv1d(3, 2, 2)), (1, 1, 9)),
-        (nn.Sequential(nn.Linear(5, 4), nn.Tanh(), nn.Linear(4, 4), nn.LeakyReLU(0.2), nn.Linear(4, 1), nn.Sigmoid()), (1, 5)),
+        (
+            nn.Sequential(
+                nn.Linear(5, 4), nn.Tanh(), nn.Linear(4, 4), nn.LeakyReLU(0.2), nn.Linear(4, 1), nn.Sigmoid()
+            ),
+            (1, 5),
+        ),
         (nn.Sequential(nn.Linear(5, 4), nn.ReLU6(), nn.BatchNorm1d(4), nn.Linear(4, 2)), (1, 5)),
         (nn.Sequential(nn.BatchNorm1d(5), nn.Linear(5, 4), nn.BatchNorm1d(4), nn.ReLU(), nn.Linear(4, 2)), (1, 5)),
-        (nn.Sequential(nn.Conv1d(1, 3, 2), nn.ReLU(), nn.BatchNorm1d(3), nn.MaxPool1d(2), nn.Conv1d(3, 2, 2)), (1, 1, 9)),
-        (nn.Sequential(nn.Conv2d(1, 3, (1, 4), (1, 2)), nn.MaxPool2d((1, 2)), nn.BatchNorm2d(3), nn.ReLU()), (1, 1, 1, 20)),
+        (
+            nn.Sequential(nn.Conv1d(1, 3, 2), nn.ReLU(), nn.BatchNorm1d(3), nn.MaxPool1d(2), nn.Conv1d(3, 2, 2)),
+            (1, 1, 9),
+        ),
+        (
+            nn.Sequential(nn.Conv2d(1, 3, (1, 4), (1, 2)), nn.MaxPool2d((1, 2)), nn.BatchNorm2d(3), nn.ReLU()),
+            (1, 1, 1, 20),
+        ),
     ],
 )
 def test_torch_exports(module, shape):
@@ -113,7 +124,9 @@ def test_keras_flattens_with_channels_last():
 def test_a_transposed_input_reorders_the_weights():
     w, x = normal(6, 2), normal(2, 3)
     steps = [("Transpose", [None], {"perm": [1, 0]}), ("Reshape", [None, np.array([6])], {}), ("MatMul", [None, w], {})]
-    np.testing.assert_allclose(forward(read_chain(write_steps([2, 3], steps)), [x.ravel()])[0], x.T.ravel() @ w, atol=1e-5)
+    np.testing.assert_allclose(
+        forward(read_chain(write_steps([2, 3], steps)), [x.ravel()])[0], x.T.ravel() @ w, atol=1e-5
+    )
 
 
 def test_scikit_learns_scaler_and_a_scaled_output():

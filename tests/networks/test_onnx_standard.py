@@ -38,7 +38,11 @@ def outcome(case, flowing):
     for value, given in list(zip(model.graph.input, inputs, strict=True))[flowing:]:
         model.graph.initializer.append(numpy_helper.from_array(np.asarray(as_array(given)), value.name))
     onnx.save(model, "case.onnx")
-    shapes = {v.name: np.shape(as_array(x)) for v, x in zip(model.graph.input[:flowing], inputs, strict=False) if x is not None and not isinstance(x, list)}
+    shapes = {
+        v.name: np.shape(as_array(x))
+        for v, x in zip(model.graph.input[:flowing], inputs, strict=False)
+        if x is not None and not isinstance(x, list)
+    }
     try:
         graph = load_graph(NetworkFiles(Path("case.onnx"), ".onnx", shapes=shapes))
     except InputError as error:

@@ -3,6 +3,7 @@
 A network with its channels last, as from TFLite or Keras, then holds them first from its first layer to its last.
 """
 
+from collections import Counter
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -21,6 +22,8 @@ class _Held:
 
     index: int
     axes: Shape
+    name: str = ""
+    """Of the transpose that is put off."""
 
 
 def choose_layouts(graph: Graph) -> tuple[Graph, list[str]]:
@@ -31,7 +34,7 @@ def choose_layouts(graph: Graph) -> tuple[Graph, list[str]]:
     after = _transposes(rewritten)
     if len(after) >= len(before):
         return graph, []
-    return rewritten, [name for name in before if name not in after] or before[: len(before) - len(after)]
+    return rewritten, list((Counter(before) - Counter(after)).elements())
 
 
 def _transposes(graph: Graph) -> list[str]:
@@ -64,7 +67,7 @@ class _Rewriter:
         operands = [self._held[operand] for operand in node.operands]
         operator = node.operator
         if isinstance(operator, Transpose):
-            return _Held(operands[0].index, tuple(operands[0].axes[axis] for axis in operator.axes))
+            return _Held(operands[0].index, tuple(operands[0].axes[axis] for axis in operator.axes), node.name)
         if isinstance(operator, Reshape):
             return self._reshaped(operands[0], node)
         if isinstance(operator, Dense) and (dense := self._dense_after_flattening(node)):
@@ -73,7 +76,7 @@ class _Rewriter:
             if not self._is_free(held, _plain(len(held.axes))) and (
                 followed := self._follow(node, operands, held.axes)
             ):
-                return followed
+                return replace(followed, name=held.name)
         return self._append(replace(node, operands=tuple(map(self._in_order, operands))), _plain(len(node.shape)))
 
     def _append(self, node: Node, axes: Shape) -> _Held:
@@ -107,7 +110,7 @@ class _Rewriter:
         axes = list(range(len(node.shape)))
         for place, axis in zip(places, long_axes, strict=True):
             axes[place] = places[sorted(long_axes).index(axis)]
-        return _Held(self._reshape(held.index, moved(node.shape, tuple(axes))), tuple(axes))
+        return _Held(self._reshape(held.index, moved(node.shape, tuple(axes))), tuple(axes), held.name)
 
     def _dense_after_flattening(self, node: Node) -> _Held | None:
         """Its weights take the order of the tensor that was flattened."""
@@ -141,6 +144,8 @@ class _Rewriter:
         key = held.index, transpose.axes
         if key not in self._made:
             self._made[key] = self._builder.add(transpose, held.index)
+            if held.name and held.index not in self._builder.weights:
+                self._builder.change(self._made[key], name=held.name)
         return self._made[key]
 
     def _reshape(self, index: int, shape: Shape) -> int:

@@ -30,13 +30,15 @@ class Affine:
 
 def affine_of(graph: Graph | Builder, node: Node) -> Affine | None:
     """What the node's operator does, if it is affine in one operand and its others are constants."""
+    if not isinstance(node.operator, BatchNorm | Add | Sub | Mul | Div):
+        return None
     variable = [operand for operand in node.operands if operand not in graph.weights]
     if len(variable) != 1 or not node.result.is_float or graph.nodes[variable[0]].shape != node.shape:
         return None
     comes_first = node.operands[0] == variable[0]
-    constants = [graph.weights[operand].astype(np.float64) for operand in node.operands if operand in graph.weights]
     one, zero = np.ones(()), np.zeros(())
     with np.errstate(all="ignore"):
+        constants = [graph.weights[operand].astype(np.float64) for operand in node.operands if operand in graph.weights]
         match node.operator:
             case BatchNorm() as normalisation if comes_first:
                 gain, offset = normalisation.as_affine(len(node.shape), *constants)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -43,7 +44,7 @@ class _Numbers:
 def parse_nnet(text: str) -> Parsed:
     """With the file's own bounds and normalisation."""
     numbers = _read_numbers(text)
-    runtime = Runtime("the format's definition", numbers.evaluate)
+    runtime = Runtime("the format's definition", partial(map, numbers.evaluate))
     return Parsed(_graph(numbers), "NNet", lambda _: runtime, bounds=(numbers.low, numbers.high), final=True)
 
 

@@ -5,6 +5,7 @@ import io
 import logging
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -43,7 +44,7 @@ class TorchNetwork:
                 result = self._module(*map(torch.tensor, arrays))
             return {name: np.array(x.numpy()) for name, x in zip(outputs, _tensors_in(result), strict=True)}
 
-        return Runtime(f"torch {torch.__version__}", run, integer_slack=1)
+        return Runtime(f"torch {torch.__version__}", partial(map, run), integer_slack=1)
 
 
 def _call(function: Callable[[], Any]) -> Any:

@@ -1,6 +1,7 @@
 """Run Darknet's files through OpenCV, which reads them independently. Darknet itself has no Python package."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -47,7 +48,7 @@ def open_opencv(sections: list[CfgSection], numbers: Array, variances: list[slic
             raise NoRuntime(f"OpenCV cannot run it: {error.err}") from None
         return {name: x.transpose(0, 3, 1, 2).copy() for name, x in zip(outputs, channels_last, strict=True)}
 
-    return Runtime(f"OpenCV {cv2.__version__}", run)
+    return Runtime(f"OpenCV {cv2.__version__}", partial(map, run))
 
 
 def _plain_text(section: CfgSection) -> str:

@@ -58,7 +58,12 @@ def average_pool(node: FileNode) -> int:
     x = node.operand(0)
     window = _window(node, tuple(node.attributes["kernel_shape"]))
     overhang = _overhang(node, window)
-    if node.attributes.get("count_include_pad") and window.is_padded:
+    counts_padding = node.attributes.get("count_include_pad")
+    if counts_padding and any(overhang) and window.spans != window.sizes:
+        raise Unsupported(
+            "with dilation, ceil_mode and count_include_pad, on which the standard and its runtime differ"
+        )
+    if counts_padding and window.is_padded:
         x = node.builder.add(Pad((0, 0, *window.pads_before), (0, 0, *window.pads_after)), x)
         window = replace(window, pads_before=(0,) * len(overhang), pads_after=(0,) * len(overhang))
     after = tuple(map(sum, zip(window.pads_after, overhang, strict=True)))
@@ -101,18 +106,19 @@ def gemm(node: FileNode) -> int:
     builder = node.builder
     a, b = node.operand(0), node.operand(1)
     alpha, beta = node.attributes.get("alpha", 1), node.attributes.get("beta", 1)
-    if node.attributes.get("transA"):
-        a = builder.transpose(a, 1, 0)
+    rank = len(node.shape())
+    if node.attributes.get("transA") and rank > 1:
+        a = builder.transpose(a, *range(rank - 2), rank - 1, rank - 2)
     if node.attributes.get("transB"):
         b = builder.transpose(b, 1, 0)
     result = matrix_product(replace(node, operands=[a, b]))
     if alpha != 1:
         result = builder.add(Mul(), result, node.number(alpha, result))
-    if not node.has(2):
+    if not node.has(2) or beta == 0:
         return result
     bias = node.operand(2) if beta == 1 else builder.add(Mul(), node.operand(2), node.number(beta, result))
     product = builder.nodes[result]
-    if isinstance(product.operator, Dense) and builder.shape(bias) == product.shape[1:]:
+    if isinstance(product.operator, Dense) and builder.shape(bias) == product.shape[-1:]:
         return builder.add(Dense(), *product.operands, bias)
     return builder.add(Add(), result, bias)
 
@@ -123,8 +129,20 @@ def _batch_norm(node: FileNode) -> int:
     return node.builder.add(BatchNorm(node.attributes.get("epsilon", _FLOAT_EPSILON)), *node.given())
 
 
-def _layer_norm(node: FileNode) -> int:
-    return node.builder.add(LayerNorm(node.axis(-1), node.attributes.get("epsilon", _FLOAT_EPSILON)), *node.given())
+def _layer_norm(node: FileNode) -> list[int]:
+    """Its further results are the mean and the reciprocal of the deviation."""
+    builder = node.builder
+    x = node.operand(0)
+    operator = LayerNorm(node.axis(-1), node.attributes.get("epsilon", _FLOAT_EPSILON))
+    results = [builder.add(operator, *node.given())]
+    if node.results > 1:
+        average = statistics.Mean(tuple(range(operator.axis, len(node.shape()))))
+        mean = builder.add(average, x)
+        centred = builder.add(Sub(), x, mean)
+        variance = builder.add(average, builder.add(Mul(), centred, centred))
+        deviation = builder.add(elementwise.Sqrt(), builder.add(Add(), variance, node.number(operator.epsilon, x)))
+        results += [mean, builder.add(elementwise.Reciprocal(), deviation)]
+    return results[: node.results]
 
 
 def activation(kind: type[Activation], node: FileNode) -> int:

@@ -26,9 +26,7 @@ from dse.evaluators.networks.tensors import Shape, Tensor
 _HEAVY = ("Conv", "MatMul", "Gemm", "LSTM", "GRU", "RNN", "Loop", "If", "Scan", "Einsum", "Attention")
 _RANDOM = ("Random", "Bernoulli", "Multinomial")
 _MOST_SHAPE_VALUES = 64  # a longer constant is no shape, and is not copied for shape inference
-_MALFORMED = (
-    onnx.checker.ValidationError, shape_inference.InferenceError, ValueError, LookupError, TypeError, ArithmeticError,
-)  # fmt: skip
+_MALFORMED = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, NotImplementedError)
 
 
 def parse_onnx(model: Any, given: InputShapes = None) -> Parsed:
@@ -133,20 +131,21 @@ class _Walk:
         translation = self._translations.get(kind)
         if not all(map(self._is_shaped, given)):
             return self._add_opaque(node, kind, "" if translation else "it is not supported", given, {})
+        reason = "it is not supported"
+        results: list[int] = []
+        if translation:
+            try:
+                made = translation(FileNode(self.builder, operands, _attributes(node), len(node.output)))
+                results = made if isinstance(made, list) else [made]
+                reason = "only its first result is supported"
+            except Unsupported as detail:
+                reason = f"{reason}: {detail}"
+        if len(results) == len(node.output):
+            return results
         inferred = self._infer(node, domain)
-        if translation is None:
-            if self._can_fold(node, given, inferred):
-                return self._fold(node, inferred)
-            return self._add_opaque(node, kind, "it is not supported", given, inferred)
-        try:
-            made = translation(FileNode(self.builder, operands, _attributes(node), len(node.output)))
-        except Unsupported as reason:
-            if self._can_fold(node, given, inferred):
-                return self._fold(node, inferred)
-            return self._add_opaque(node, kind, f"it is not supported: {reason}", given, inferred)
-        results = made if isinstance(made, list) else [made]
-        others = self._add_opaque(node, kind, "only its first result is supported", given, inferred, len(results))
-        return [*results, *others]
+        if self._can_fold(node, given, inferred):
+            return self._fold(node, inferred)
+        return results + self._add_opaque(node, kind, reason, given, inferred, len(results))
 
     def _constant(self, attribute: Any) -> int:
         value = helper.get_attribute_value(attribute)
@@ -174,7 +173,7 @@ class _Walk:
         return not isinstance(operator, Opaque) or operator.shaped
 
     def _infer(self, node: Any, domain: str) -> dict[str, Tensor]:
-        """By ONNX's own rules, which also check the node: the results whose shapes are then fixed."""
+        """The results whose shapes are fixed, by ONNX's own rules."""
         version = self._opsets.get(domain, 0)
         has_graph = any(attribute.type == AttributeProto.GRAPH for attribute in node.attribute)
         if has_graph or not onnx.defs.has(node.op_type, version, domain):
@@ -190,10 +189,16 @@ class _Walk:
                 data[name] = numpy_helper.from_array(self.builder.weights[index], name)
         schema = onnx.defs.get_schema(node.op_type, version, domain)
         opsets = [helper.make_opsetid(*entry) for entry in self._opsets.items()]
+        try:
+            results = shape_inference.infer_node_outputs(schema, node, types, data, opset_imports=opsets)
+        except (onnx.checker.ValidationError, shape_inference.InferenceError):  # they are stricter than runtimes
+            return {}
         inferred = {}
-        for name, found in shape_inference.infer_node_outputs(schema, node, types, data, opset_imports=opsets).items():
+        for name, found in results.items():
             lengths = found.tensor_type.shape.dim
-            if found.tensor_type.HasField("shape") and all(length.HasField("dim_value") for length in lengths):
+            if found.tensor_type.HasField("shape") and all(
+                length.HasField("dim_value") and length.dim_value >= 0 for length in lengths
+            ):
                 shape = tuple(length.dim_value for length in lengths)
                 inferred[name] = Tensor(shape, type_name(found.tensor_type.elem_type))
         return inferred

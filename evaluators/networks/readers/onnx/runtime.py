@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ def open_session(model: bytes, optimised: bool = True) -> Any:
     if not optimised:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     try:
-        return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+        return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"], enable_fallback=False)
     except Exception as error:  # its exceptions share no narrower base
         raise InputError(f"ONNX Runtime cannot load it: {error}") from None
 
@@ -48,7 +49,7 @@ def open_checker(model: Any, inputs: list[str], unread: set[str], names: list[st
             raise InputError(f"{name} cannot run it: {error}") from None
         return dict(zip(outputs, map(np.asarray, results), strict=True))
 
-    return Runtime(name, run, integer_slack=1)
+    return Runtime(name, partial(map, run), integer_slack=1)
 
 
 def _part_giving(model: Any, unread: set[str], names: list[str]) -> Any:
