@@ -2,7 +2,7 @@
 
    harness MODE CASES TIMEOUT_S [ARGUMENTS]
 
-   Standard input holds the weights, the constants and the cases, in the target's byte order. Each line of output is
+   Standard input holds the kernel's numbers and the cases, in the target's byte order. Each line of output is
    a name followed by numbers. */
 #define _GNU_SOURCE
 #include <stdio.h>
@@ -21,15 +21,12 @@
 #include <cpuid.h>
 #endif
 
-#define DSE_LOADS_WEIGHTS /* which saves compiling them for every design */
-#include "model.h"
-
-_Alignas(64) union model_store model_weights;
-_Alignas(64) float model_constants[CONSTANTS];
+#include "glue.h"
 
 enum { ROUNDS = 10, REFERENCE_CYCLES = 64000, LINE = 64, STACK_BYTES = 1 << 18, PAINT = 0xA5, SWEEP_BYTES = 1 << 26 };
 
-static float (*cases)[MODEL_INPUTS], output[MODEL_OUTPUTS];
+static struct inputs *cases;
+static struct outputs output;
 static long case_count;
 
 static void fail(const char *message)
@@ -45,15 +42,19 @@ static long long now_ns(void)
     return time.tv_sec * 1000000000LL + time.tv_nsec;
 }
 
+static void print_bytes(const void *start, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        printf("%s %d%s", i % 64 ? "" : "output", ((const unsigned char *)start)[i], i % 64 == 63 || i + 1 == count ? "\n" : "");
+}
+
+#define PRINT(array) print_bytes(array, sizeof array);
+
 static void print_outputs(void)
 {
     for (long c = 0; c < case_count; c++) {
-        model_run(cases[c], output);
-        for (int i = 0; i < MODEL_OUTPUTS; i++) {
-            uint32_t bits;
-            memcpy(&bits, &output[i], sizeof bits);
-            printf("output %lu\n", (unsigned long)bits);
-        }
+        RUN(&cases[c], &output);
+        EACH_OUTPUT(PRINT, &output)
     }
 }
 
@@ -72,7 +73,7 @@ __attribute__((noinline)) static long stack_used(int shift)
     volatile char *const padding = __builtin_alloca((size_t)shift);
     padding[0] = 0;
     stack_mark(1);
-    model_run(cases[0], output);
+    RUN(&cases[0], &output);
     return stack_mark(0) + padding[0];
 }
 
@@ -103,7 +104,7 @@ static void print_counters(void)
             unsigned long long least = -1ULL, before, after;
             for (int repeat = 0; repeat < 9; repeat++) {
                 if (read(counter, &before, 8) != 8) return;
-                model_run(cases[c], output);
+                RUN(&cases[c], &output);
                 if (read(counter, &after, 8) != 8) return;
                 least = after - before < least ? after - before : least;
             }
@@ -120,7 +121,7 @@ static void print_tally(void)
 {
     for (long c = 0; c < case_count; c++) {
         tally = 0;
-        model_run(cases[c], output);
+        RUN(&cases[c], &output);
         printf("instructions %ld\n", tally);
     }
 }
@@ -182,13 +183,14 @@ static long disturbances(void)
 
 struct sample { long long ns; int disturbed; };
 
+static long turn;
+
 static struct sample timed(long calls)
 {
-    static long turn;
-    const float *input = cases[turn++ % case_count];
+    const struct inputs *input = &cases[turn++ % case_count];
     const long before = disturbances();
     const long long began = now_ns();
-    for (long call = 0; call < calls; call++) model_run(input, output);
+    for (long call = 0; call < calls; call++) RUN(input, &output);
     const long long ns = now_ns() - began;
     return (struct sample){ns, disturbances() != before};
 }
@@ -260,6 +262,17 @@ static void print_times(long runs, double seconds)
     }
 }
 
+/* For a kernel whose cases each choose another tiling: the least time of each, taken in turns. */
+static void print_race(double seconds)
+{
+    const long long end = now_ns() + (long long)(seconds * 1e9);
+    long calls = 1;
+    for (turn = 0; turn < case_count;) timed(1);
+    while (turn = 0, timed(calls).ns < 5000) calls *= 2;
+    for (int round = 0; round < 3 || (round < 200 && now_ns() < end); round++)
+        for (turn = 0; turn < case_count;) printf("lap %lld\n", timed(calls).ns);
+}
+
 static void print_busy(double seconds)
 {
     const long long end = now_ns() + (long long)(seconds * 1e9);
@@ -268,23 +281,28 @@ static void print_busy(double seconds)
     printf("calls %ld\n", calls);
 }
 
+#define READ(array) \
+    if (!fread(array, sizeof array, 1, stdin)) \
+        fail("the weights and cases did not arrive; a runner must pass standard input on unchanged");
+
 int main(int count, char **arguments)
 {
     if (count < 4) fail("usage: harness MODE CASES TIMEOUT_S [CORE SECONDS RUNS]");
     const char *mode = arguments[1];
     case_count = atol(arguments[2]);
     alarm((unsigned)atoi(arguments[3])); /* ends a hung kernel on a board too, where nothing else could */
-    cases = malloc((size_t)case_count * sizeof *cases);
-    if (!cases || !fread(model_weights.values, sizeof model_weights.values, 1, stdin)
-        || !fread(model_constants, sizeof model_constants, 1, stdin)
-        || fread(cases, sizeof *cases, (size_t)case_count, stdin) != (size_t)case_count)
-        fail("the weights and cases did not arrive; a runner must pass standard input on unchanged");
+    if (!(cases = aligned_alloc(64, (size_t)case_count * sizeof *cases))) fail("no memory for the cases");
+    EACH_POOL(READ)
+    for (long c = 0; c < case_count; c++) {
+        EACH_INPUT(READ, &cases[c])
+    }
     if (count == 7) pin(atoi(arguments[4]));
-    if (!strcmp(mode, "outputs")) print_outputs();
+    if (!strcmp(mode, "run")) for (long c = 0; c < case_count; c++) RUN(&cases[c], &output);
     if (!strcmp(mode, "check")) print_outputs(), print_stack();
     if (!strcmp(mode, "counters")) print_counters();
     if (!strcmp(mode, "tally")) print_tally();
     if (!strcmp(mode, "time") && count == 7) print_times(atol(arguments[6]), atof(arguments[5]));
+    if (!strcmp(mode, "race") && count == 7) print_race(atof(arguments[5]));
     if (!strcmp(mode, "busy") && count == 7) print_busy(atof(arguments[5]));
     puts("done");
     free(cases);

@@ -32,6 +32,9 @@ class Compiler:
     gnu: bool = True
     """False for CompCert, which has no vector types, prefetch, fused single precision or optimisation levels."""
 
+    registers: int = 16
+    """For vectors narrower than 16 lanes, and for single floats."""
+
     files_digest: str = ""
     """Of its program, which may be the user's wrapper script, and of the files that its flags name."""
 
@@ -48,7 +51,8 @@ class Compiler:
 class Executable(TypedDict):
     binary: bytes
     tallying: bytes  # the same, counting its instructions; empty except on x86-64 Linux
-    kernel_bytes: int  # code and static buffers
+    code_bytes: int
+    buffer_bytes: int  # static
 
 
 def native_flags() -> list[str]:
@@ -74,6 +78,7 @@ def find_compiler(name: str, flags: Sequence[str]) -> Compiler:
         any(macro in macros for macro in ("__FP_FAST_FMAF", "__FMA__", "__ARM_FEATURE_FMA")),
         macros.get("__BYTE_ORDER__") == "__ORDER_BIG_ENDIAN__",
         {"__x86_64__", "__linux__"} <= macros.keys(),
+        registers=16 if "__x86_64__" in macros else 32,
         files_digest=_files_digest(name, flags),
     )
 
@@ -85,9 +90,9 @@ def _files_digest(name: str, flags: Sequence[str]) -> str:
 
 
 def build(
-    sources: Mapping[str, str], constants: int, compiler: Compiler, flags: Sequence[str], host: Compiler, harness: str
+    sources: Mapping[str, str], compiler: Compiler, flags: Sequence[str], host: Compiler, harness: str
 ) -> Executable:
-    """`sources` holds model.c and model.h. The harness needs GNU C, so `host` compiles it and links."""
+    """`sources` holds model.c, model.h and glue.h. The harness needs GNU C, so `host` compiles it and links."""
     with tempfile.TemporaryDirectory(prefix="dse") as folder:
         for name, text in {**sources, "harness.c": harness}.items():
             Path(folder, name).write_text(text)
@@ -102,7 +107,7 @@ def build(
             run(*host.command, "harness.o", kernel, "-o", "program")
             return Path(folder, "program").read_bytes()
 
-        run(*host.command, *host.flags("O1", 1), f"-DCONSTANTS={constants}", "-c", "harness.c")
+        run(*host.command, *host.flags("O1", 1), "-c", "harness.c")
         run(*compiler.command, *flags, "-S", "model.c")
         run(*compiler.command, "-c", "model.s")
         tallying = b""
@@ -111,4 +116,6 @@ def build(
             run(*compiler.command, "-c", "tally.s")
             tallying = linked("tally.o")
         names, sizes = map(str.split, run("size", "model.o").splitlines()[:2])
-        return Executable(binary=linked("model.o"), tallying=tallying, kernel_bytes=int(sizes[names.index("dec")]))
+        size = dict(zip(names, sizes, strict=False))
+        code_bytes = int(size["text"]) + int(size["data"])
+        return Executable(binary=linked("model.o"), tallying=tallying, code_bytes=code_bytes, buffer_bytes=int(size["bss"]))

@@ -37,6 +37,11 @@ class Multiplier:
         widened = (values << np.maximum(self.shift, 0)).astype(np.int32).astype(np.int64)  # which may wrap round
         return shift_right(multiply(widened, self.mantissa), np.maximum(-self.shift, 0))
 
+    def over(self, count: int) -> "Multiplier":
+        """Divided by a whole number, as a mean does it."""
+        room = min(count.bit_length() - 1, 31 + int(self.shift))
+        return Multiplier((int(self.mantissa) << room) // count, self.shift - room)
+
     def radius(self, integer_bits: int) -> int:
         """The largest operand whose product still fits that many integer bits."""
         return math.floor((2**integer_bits - 1) * 2.0 ** (31 - integer_bits - int(self.shift)))

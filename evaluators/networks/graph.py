@@ -33,10 +33,16 @@ class Node:
 
     name: str = ""
     label: Label | None = None
+    merged: tuple[str, ...] = ()
+    """The names of the file's other nodes whose work it does."""
 
     @property
     def shape(self) -> Shape:
         return self.result.shape
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.name, *self.merged
 
     @property
     def kind(self) -> str:

@@ -5,9 +5,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from dse.core.arrays import Floats
 from dse.evaluators.networks.graph import Graph, Node
-from dse.evaluators.networks.operators.casting import Cast, Conversion
+from dse.evaluators.networks.operators.casting import Conversion
 from dse.evaluators.networks.operators.elementwise import Clip, Relu, clip_steps
 from dse.evaluators.networks.tensors import Array, Quantisation, Quantised, Tensor
 
@@ -20,43 +19,31 @@ _UNSCALED = Quantisation((1.0,), (0,))
 def run(graph: Graph, inputs: Sequence[Array], observer: Observer | None = None) -> list[Array]:
     """The outputs, with each result rounded to its own type."""
     given = {i: np.asarray(x, graph.nodes[i].result.type) for i, x in zip(graph.inputs, inputs, strict=True)}
-    return _run(graph, {**graph.weights, **given}, observer, exact=False)
-
-
-def run_exactly(graph: Graph, cases: Floats) -> Floats:
-    """[case, output] from [case, input], in double precision. For one input and one output, both of floats."""
-    [start] = graph.inputs
-    weights = {i: x.astype(np.float64) if x.dtype.kind == "f" else x for i, x in graph.weights.items()}
-    shaped = cases.astype(np.float64).reshape(len(cases), *graph.nodes[start].shape)
-    return np.array([_run(graph, {**weights, start: case}, None, exact=True)[0].ravel() for case in shaped])
-
-
-def evaluate(node: Node, operands: Sequence[Tensor], arrays: Sequence[Array], exact: bool = False) -> Array:
-    with np.errstate(all="ignore"):
-        if works_in_integers(node):
-            return _in_integers(node, operands, arrays).astype(node.result.type)
-        result = node.operator.compute(*(x.astype(np.float32) if x.dtype == np.float16 else x for x in arrays))
-        if node.activation:
-            result = node.activation.compute(result)
-        widened = exact and node.result.is_float and not isinstance(node.operator, Cast)
-        return np.asarray(result).astype(np.float64 if widened else node.result.type, copy=False)
-
-
-def works_in_integers(node: Node) -> bool:
-    return node.result.quantisation is not None and not isinstance(node.operator, Conversion)
-
-
-def _run(graph: Graph, values: dict[int, Array], observer: Observer | None, exact: bool) -> list[Array]:
+    values = {**graph.weights, **given}
     for index, node in enumerate(graph.nodes):
         if index not in values:
             tensors = [operand.result for operand in graph.operands_of(node)]
-            values[index] = evaluate(node, tensors, [values[operand] for operand in node.operands], exact)
+            values[index] = evaluate(node, tensors, [values[operand] for operand in node.operands])
         if observer:
             values[index] = observer(index, values[index])
         for operand in set(node.operands):
             if graph.last_uses[operand] == index:
                 del values[operand]
     return [values[index] for index in graph.outputs.values()]
+
+
+def evaluate(node: Node, operands: Sequence[Tensor], arrays: Sequence[Array]) -> Array:
+    with np.errstate(all="ignore"):
+        if works_in_integers(node):
+            return _in_integers(node, operands, arrays).astype(node.result.type)
+        result = node.operator.compute(*(x.astype(np.float32) if x.dtype == np.float16 else x for x in arrays))
+        if node.activation:
+            result = node.activation.compute(result)
+        return np.asarray(result).astype(node.result.type, copy=False)
+
+
+def works_in_integers(node: Node) -> bool:
+    return node.result.quantisation is not None and not isinstance(node.operator, Conversion)
 
 
 def _in_integers(node: Node, operands: Sequence[Tensor], arrays: Sequence[Array]) -> Any:

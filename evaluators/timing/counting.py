@@ -50,7 +50,7 @@ def simulated(binary: bytes, machine: Machine, given: bytes, cases: int) -> Coun
         options = ["--quiet", "--vgdb=no", "--cache-sim=yes", "--toggle-collect=model_run", "--dump-after=model_run"]
         valgrind = ["valgrind", "--tool=callgrind", *options, f"--callgrind-out-file={folder.replace('%', '%%')}/calls"]
         try:
-            run_harness(binary, machine, "outputs", given, cases, under=valgrind)
+            run_harness(binary, machine, "run", given, cases, under=valgrind)
         except NativeError:
             return Counts()
         calls = [_totals(Path(folder, f"calls.{case + 1}").read_text(errors="replace")) for case in range(cases)]

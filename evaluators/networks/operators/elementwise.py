@@ -16,7 +16,7 @@ from dse.evaluators.networks.operators.base import Operator
 from dse.evaluators.networks.tensors import Array, Quantisation, Quantised, Shape
 
 _SQUASHED_BITS = 4  # the integer bits of an operand of the sigmoid or tanh
-_SUM_HEADROOM = 20  # the bits by which the operands of an integer sum are widened
+SUM_HEADROOM = 20  # the bits by which the operands of an integer sum are widened
 
 
 @dataclass(frozen=True)
@@ -318,8 +318,8 @@ class Sub(Arithmetic):
 
 def _at_a_common_scale(operator: Add | Sub, result: Quantisation, a: Quantised, b: Quantised) -> Array:
     common = 2 * max(a.scale, b.scale)
-    first, second = (Multiplier.of(each.scale / common).times(each.steps << _SUM_HEADROOM) for each in (a, b))
-    return Multiplier.of(common / (2**_SUM_HEADROOM * result.scale)).times(operator.compute(first, second))
+    first, second = (Multiplier.of(each.scale / common).times(each.steps << SUM_HEADROOM) for each in (a, b))
+    return Multiplier.of(common / (2**SUM_HEADROOM * result.scale)).times(operator.compute(first, second))
 
 
 @dataclass(frozen=True)

@@ -43,10 +43,7 @@ class Mean(Reduction):
     def compute_integers(self, result: Quantisation, x: Quantised) -> Array:
         """The division by the count goes into the multiplier."""
         count = math.prod(x.integers.shape[axis] for axis in self.axes)
-        plain = Multiplier.of(x.scale / result.scale)
-        room = min(count.bit_length() - 1, 31 + int(plain.shift))
-        divided = Multiplier((int(plain.mantissa) << room) // count, plain.shift - room)
-        return divided.times(x.steps.sum(self.axes, keepdims=True))
+        return Multiplier.of(x.scale / result.scale).over(count).times(x.steps.sum(self.axes, keepdims=True))
 
 
 @dataclass(frozen=True)
@@ -86,14 +83,17 @@ class Softmax(Operator):
 
     def compute_integers(self, result: Quantisation, x: Quantised) -> Array:
         """The format fixes the result's step at 1/256."""
-        multiplier = Multiplier.of(min(self.beta * x.scale * 2 ** (31 - _GAP_BITS), ONE))
-        gaps = x.integers - x.integers.max(self.axis, keepdims=True)
-        counted = gaps >= -multiplier.radius(_GAP_BITS)
-        powers = np.where(counted, exp_of_negative(multiplier.times(gaps), _GAP_BITS), 0)
+        powers = self.integer_powers(x.scale, x.integers - x.integers.max(self.axis, keepdims=True))
         total = shift_right(powers, _TOTAL_BITS).sum(self.axis, keepdims=True)
         leading_zeros = 32 - np.frexp(total)[1].astype(np.int64)
         reciprocal = over_one_plus((total << leading_zeros) - 2**31)
         return shift_right(multiply(reciprocal, powers), _TOTAL_BITS - leading_zeros + 31 - 8)
+
+    def integer_powers(self, scale: float, gaps: Array) -> Array:
+        """The exponential of each distance from the largest operand."""
+        multiplier = Multiplier.of(min(self.beta * scale * 2 ** (31 - _GAP_BITS), ONE))
+        counted = gaps >= -multiplier.radius(_GAP_BITS)
+        return np.where(counted, exp_of_negative(multiplier.times(gaps), _GAP_BITS), 0)
 
     def reordered(self, axes: Shape) -> Self:
         return replace(self, axis=axes[self.axis])

@@ -1,7 +1,7 @@
 """A sliding window over [batch, channel, *place], and the pools."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -40,6 +40,18 @@ class Window:
     @property
     def is_padded(self) -> bool:
         return any(self.pads_before) or any(self.pads_after)
+
+    def as_one_row(self) -> "Window":
+        """A window with one axis, as one with two."""
+        return Window(*((1, *numbers) for numbers in astuple(self)[:3]), (0, *self.pads_before), (0, *self.pads_after))
+
+    def taps_within(self, axis: int, place: int, length: int) -> range:
+        """Those that do not fall on padding, for one place of the result."""
+        start = place * self.strides[axis] - self.pads_before[axis]
+        dilation = self.dilations[axis]
+        first = max(-(start // dilation), 0)
+        end = min((length - 1 - start) // dilation + 1, self.sizes[axis])
+        return range(first, end) if first < end else range(0)
 
     def padded_lengths(self, x: Shape) -> Shape:
         if len(x) != len(self.sizes) + 2:

@@ -20,7 +20,9 @@ def fuse_activations(graph: Graph) -> tuple[Graph, list[str]]:
         before = builder.nodes[node.operands[0]]
         takes_one = isinstance(before.operator, Weighted | Arithmetic) and not before.activation
         if takes_one and graph.uses[node.operands[0]] == 1:
-            builder.nodes[index] = replace(before, activation=node.operator, label=node.label)
+            builder.nodes[index] = replace(
+                before, activation=node.operator, label=node.label, merged=before.merged + node.names
+            )
             fused.append(node.name)
     return builder.finish(graph.outputs), gates + fused
 
@@ -40,6 +42,7 @@ def _join_gates(graph: Graph) -> tuple[Graph, list[str]]:
             gated = path[-1].operands[0]
         functions = tuple(step.operator for step in reversed(path) if isinstance(step.operator, Activation))
         if gated == x and len(functions) == len(path) and functions in by_gate:
-            builder.change(index, operator=by_gate[functions], operands=(x,))
-            removed += [step.name for step in reversed(path)]
+            names = tuple(step.name for step in reversed(path))
+            builder.change(index, operator=by_gate[functions], operands=(x,), merged=names)
+            removed += names
     return builder.finish(graph.outputs), removed

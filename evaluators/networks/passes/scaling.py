@@ -100,6 +100,7 @@ def _fold_into_earlier(graph: Graph, builder: Builder, index: int, affine: Affin
         return False
     for step in path:
         builder.change(step, label=None)
+    builder.change(path[0], merged=layer.merged + node.names)
     builder.nodes[index] = replace(builder.nodes[path[-1]], label=node.label)
     if node.activation and len(path) > 1:  # a reshape or a pool takes none
         inner = builder.append(builder.nodes[path[-1]])
@@ -139,6 +140,7 @@ def _absorb_before(graph: Graph, builder: Builder, index: int) -> Node | None:
     bias = bias + (grouped * offset).sum(axis=(2, 3)).ravel()
     if not _set_numbers(builder, index, (grouped * gain).reshape(weight.shape), bias):
         return None
+    builder.change(index, merged=layer.merged + scaling.names)
     reader = path[1] if len(path) > 1 else index
     builder.change(reader, operands=(affine.source, *builder.nodes[reader].operands[1:]))
     for step in path:
