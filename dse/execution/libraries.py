@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -12,6 +13,8 @@ from dse.core.digests import file_digest, value_digest
 from dse.core.imports import locate
 
 ABSENT = "absent"
+# Importing Ray puts its own copies of some libraries on the module path. They are a part of Ray, not installations.
+_RAYS_COPIES = "ray/thirdparty_files"
 _FEW_FILES = 100  # the sources of a library this small are read, since people edit those in place
 _RECORDED_HASH = re.compile(r"^(?!\.\./|[^/,]*\.dist-info/)[^,\n]+,sha256=[^,\n]+", re.MULTILINE)
 
@@ -67,7 +70,7 @@ def _distributions_of(module: str) -> list[str]:
 def _distributions_by_module() -> Mapping[str, list[str]]:
     """As `metadata.packages_distributions`, which takes ten times as long."""
     found: dict[str, list[str]] = {}
-    for distribution in metadata.distributions():
+    for distribution in metadata.distributions(path=_module_path()):
         listed = distribution.read_text("top_level.txt")
         record = "" if listed else distribution.read_text("RECORD") or ""
         modules = listed.split() if listed else set(re.findall(r"^(\w+)[/.]", record, re.MULTILINE))
@@ -96,13 +99,17 @@ def _installed(name: str) -> _Installed | None:
 def _files_of_module(name: str) -> str:
     """For what was put among the libraries without a list of its files."""
     found = locate(name.replace("-", "_"))
-    if found is None or found.file is None:
+    if found is None or found.file is None or _RAYS_COPIES in str(found.file):
         return ""
     return value_digest(found.file.parent if found.file.stem == "__init__" else found.file)[:12]
 
 
 def _distribution(name: str) -> metadata.Distribution | None:
-    return next(iter(metadata.distributions(name=name)), None)
+    return next(iter(metadata.distributions(name=name, path=_module_path())), None)
+
+
+def _module_path() -> list[str]:
+    return [entry for entry in sys.path if _RAYS_COPIES not in str(entry)]
 
 
 def _fields(distribution: metadata.Distribution, field: str) -> list[str]:

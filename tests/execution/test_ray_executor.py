@@ -102,3 +102,13 @@ def test_ray_binds_and_connects_to_loopback_only(first):
     subprocess.run(command, check=True, timeout=200, env={**os.environ, "TMPDIR": str(long)})
     addresses = set(re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)"', Path("trace.txt").read_text()))
     assert addresses and addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+
+
+@pytest.mark.slow
+def test_importing_ray_changes_no_librarys_fingerprint():
+    program = (
+        "from dse.execution.libraries import forget_libraries, libraries_behind\n"
+        "before = libraries_behind(['tqdm', 'psutil']); import ray; forget_libraries()\n"
+        "assert libraries_behind(['tqdm', 'psutil']) == before"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True)
