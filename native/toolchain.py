@@ -90,7 +90,12 @@ def _files_digest(name: str, flags: Sequence[str]) -> str:
 
 
 def build(
-    sources: Mapping[str, str], compiler: Compiler, flags: Sequence[str], host: Compiler, harness: str
+    sources: Mapping[str, str],
+    compiler: Compiler,
+    flags: Sequence[str],
+    host: Compiler,
+    harness: str,
+    tally: bool = True,
 ) -> Executable:
     """`sources` holds model.c, model.h and glue.h. The harness needs GNU C, so `host` compiles it and links."""
     with tempfile.TemporaryDirectory(prefix="dse") as folder:
@@ -111,11 +116,13 @@ def build(
         run(*compiler.command, *flags, "-S", "model.c")
         run(*compiler.command, "-c", "model.s")
         tallying = b""
-        if compiler.x86_linux:
+        if compiler.x86_linux and tally:
             Path(folder, "tally.s").write_text(with_tally(Path(folder, "model.s").read_text()))
             run(*compiler.command, "-c", "tally.s")
             tallying = linked("tally.o")
         names, sizes = map(str.split, run("size", "model.o").splitlines()[:2])
         size = dict(zip(names, sizes, strict=False))
         code_bytes = int(size["text"]) + int(size["data"])
-        return Executable(binary=linked("model.o"), tallying=tallying, code_bytes=code_bytes, buffer_bytes=int(size["bss"]))
+        return Executable(
+            binary=linked("model.o"), tallying=tallying, code_bytes=code_bytes, buffer_bytes=int(size["bss"])
+        )

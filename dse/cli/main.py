@@ -86,6 +86,8 @@ def check(
         print_as(format, lambda: plan, lambda: render_text(imported))
         return
     ending = f"The study is valid. A run would evaluate {plan['evaluations']:,} designs into {plan['out']}."
+    if plan["caution"]:
+        ending = f"{plan['caution']}\n{ending}"
     sections = [*imported, study_section(StudyDescription.model_validate(plan))]
     print_as(format, lambda: plan, lambda: f"{render_text(sections)}\n\n{ending}")
     raise Exit(0 if plan["evaluations"] else NOTHING_FEASIBLE)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, TypedDict
 
 from dse.evaluators.codegen.arena import plan_arena
 from dse.evaluators.codegen.c_text import NAME, Functions, render
@@ -57,6 +57,16 @@ class _ArenaArray:
     has_codes: bool
 
 
+class Work(TypedDict):
+    """Of the layers in one call. Lanes that hold no filter count."""
+
+    float_multiply_adds: int
+    integer_multiply_adds: int
+    vector_operations: int
+    loaded_bytes: int  # of weights
+    stored_bytes: int
+
+
 class Kernel:
     def __init__(
         self,
@@ -89,6 +99,23 @@ class Kernel:
     @property
     def stored_bytes(self) -> int:
         return sum(pool.values.nbytes for pool in self.pools)
+
+    def work(self) -> Work:
+        work = Work(
+            float_multiply_adds=0,
+            integer_multiply_adds=0,
+            vector_operations=0,
+            loaded_bytes=0,
+            stored_bytes=self.stored_bytes,
+        )
+        for plan in self.layers.values():
+            g = plan.geometry
+            rows, columns = g.places
+            weights = g.groups * plan.padded * g.terms * g.unit
+            work["integer_multiply_adds" if g.integer else "float_multiply_adds"] += rows * columns * weights
+            work["vector_operations"] += rows * columns * weights // (plan.lanes * g.unit)
+            work["loaded_bytes"] += rows * -(-columns // plan.tile.pixels) * weights * plan.weight_bytes
+        return work
 
     def payload(self, inputs: Sequence[Array], big_endian: bool) -> bytes:
         """What the harness reads. Each input is [case, *its shape]."""

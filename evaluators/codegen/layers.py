@@ -177,8 +177,8 @@ def _form(width: str, plan: LayerPlan, arithmetic: Arithmetic) -> _Form:
         ints = c_type("I", width)
         return _Form(width, ints, ints, ints, f"{width}_load_int8", f"{width}_load_code", f"{width}_imad")
     if g.integer:
-        types = (c_type(kind, width) for kind in "IWQ")
-        return _Form(width, *types, f"{width}_quads", f"{width}_quad", f"{width}_dot")
+        ints, weights, codes = (c_type(kind, width) for kind in "IWQ")
+        return _Form(width, ints, weights, codes, f"{width}_quads", f"{width}_quad", f"{width}_dot")
     floats = c_type("F", width)
     weight = f"{width}_load" if arithmetic.storage == "fp32" else f"{width}_weight_{arithmetic.storage}"
     mad = f"{width}_{'fma' if arithmetic.fused else 'mad'}"

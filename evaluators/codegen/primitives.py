@@ -1,4 +1,4 @@
-"""The primitives of `native/templates/primitives.toml`: calling them in a formula, and defining those that were called."""
+"""Call the primitives of `native/templates/primitives.toml` in a formula, and define those that were called."""
 
 import math
 import re
@@ -138,7 +138,7 @@ def _definition(name: str, width: str, target: str, lanes: int) -> Definition:
     primitive = _primitives()[name]
     listed = [f"{c_type(kind, width)} {each}".replace("* ", "*") for kind, each in primitive.parameters]
     head = f"{c_type(primitive.result, width)} {width}_{name}({', '.join(listed) or 'void'})"
-    keys = _BODIES.get(target, (target,))
+    keys: tuple[str, ...] = _BODIES.get(target, (target,))
     if target == "x86" and lanes == 16:
         keys = ("avx512", *keys)
     body = next((primitive.bodies[key] for key in keys if key in primitive.bodies), None)

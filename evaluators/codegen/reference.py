@@ -125,7 +125,8 @@ def _reduce(operator: Pool | Reduction, x: Array) -> Array:
     places = window.places(images.shape)
     for tap in product(*map(range, window.sizes)):
         each = zip(tap, window.dilations, window.strides, places, strict=True)
-        total = combine(total, padded[..., *(slice(t * d, t * d + (n - 1) * s + 1, s) for t, d, s, n in each)])
+        taps = [slice(t * d, t * d + (n - 1) * s + 1, s) for t, d, s, n in each]
+        total = combine(total, padded[(slice(None), slice(None), *taps)])
     if isinstance(operator, AveragePool):
         total = total * (1 / window.reduce(np.add, np.ones((1, 1, *images.shape[2:])), 0)).astype(np.float32)
     return total.reshape(*x.shape[:2], *total.shape[1:])

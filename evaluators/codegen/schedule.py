@@ -79,7 +79,8 @@ class _Scheduler:
             given = Formula(flush, (given,))
         elif node.result.type == "int8":
             given = Formula(lambda m, a: m.call("iadd", a, 128), (given,))
-        self._sweep(index, replace(node, name=""), _fresh(node.result), given)
+        self._views[index] = _fresh(node.result)
+        self._append(index, Sweep((), "read", self._views[index], given))
 
     def _write_output(self, index: int, port: Port) -> None:
         node = self._graph.nodes[index]
@@ -89,7 +90,7 @@ class _Scheduler:
         value = self._operand(index, node.shape, whole.order)
         if port.buffer.element == "int8":  # its byte, which is stored as a code would be
             value = Formula(lambda m, code: m.call("iand", m.call("iadd", code, 128), 255), (value,))
-        self.steps.append(Sweep(self._take_names(index), "output", whole, value))
+        self.steps.append(Sweep(self._take_names(index), "write", whole, value))
 
     def _add(self, index: int, node: Node) -> None:
         operator = node.operator
@@ -146,7 +147,7 @@ class _Scheduler:
         self._sweep(index, node, result, formula, names)
 
     def _operand(self, index: int, shape: Shape, order: Shape) -> Operand:
-        """The formula of the sweep that made it, if that can join its reader's; `_take_names` then removes the sweep."""
+        """If the sweep that made it can join its reader's, that is taken out and its formula stands here."""
         if index in self._graph.weights:
             return self._constant(index, shape, order)
         if step := self._joinable(index, shape):

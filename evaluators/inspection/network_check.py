@@ -9,6 +9,7 @@ from dse.core.errors import InputError
 from dse.core.imported import Imported
 from dse.core.schema import Schema, parse
 from dse.core.section import Grid
+from dse.evaluators.codegen.simplify import simplify
 from dse.evaluators.detection.detector_files import last_convolutions
 from dse.evaluators.gpu.workload import workload_of
 from dse.evaluators.networks.graph import Graph
@@ -16,11 +17,10 @@ from dse.evaluators.networks.input_shapes import InputShapes
 from dse.evaluators.networks.reading import named_in_errors, read_network
 from dse.evaluators.networks.refusals import Refused, refuse_nodes, unread_nodes
 from dse.evaluators.networks.summary import describe, layer_rows
-from dse.evaluators.timing.sources import kernel_chain
 
 _USES: dict[str, Callable[[Graph], object]] = {
     "a GPU tenant": workload_of,
-    "a C kernel": kernel_chain,
+    "a C kernel": simplify,
     "a detector's accelerator": last_convolutions,
 }
 

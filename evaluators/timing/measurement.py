@@ -1,5 +1,6 @@
 """Time a verified kernel, warm and cold, and bound its worst case."""
 
+from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
@@ -7,11 +8,10 @@ import numpy as np
 from pydantic import Field, PositiveFloat
 
 from dse.analysis.pwcet import analyse_trace
-from dse.core.arrays import Floats
 from dse.core.schema import Schema
-from dse.evaluators.timing.plan import Plan
+from dse.evaluators.networks.tensors import Array
+from dse.evaluators.timing.designs import Recipe
 from dse.evaluators.timing.rapl import joules_during, packages
-from dse.evaluators.timing.storage import payload
 from dse.native.harness import Machine, run_harness
 from dse.native.toolchain import Executable
 
@@ -28,15 +28,16 @@ class Sampling(Schema):
 def time_kernel(
     program: Executable,
     network: bytes,
-    plan: Plan,
-    cases: Floats,
+    recipe: Recipe,
+    tuned: Mapping[int, Any],
+    inputs: list[Array],
     machine: Machine,
     runs: int,
     max_s: float,
     _seed: int,
 ) -> dict[str, Any]:
     """The raw samples. The seed only tells one measurement from another."""
-    job = payload(network, plan, cases, machine), len(cases), machine.core
+    job = recipe.kernel(network, tuned).payload(inputs, machine.big_endian), len(inputs[0]), machine.core
     lines = run_harness(program["binary"], machine, "time", *job, max_s, runs)
     [[overhead]] = lines["overhead"]
     [[calls]] = lines["calls"]

@@ -7,22 +7,14 @@ from itertools import pairwise
 
 import numpy as np
 
+from dse.evaluators.codegen.storage import store
 from dse.evaluators.networks.builder import Builder
 from dse.evaluators.networks.chain import Chain, as_chain
-from dse.evaluators.networks.graph import Graph
 from dse.evaluators.networks.operators.elementwise import Relu
 from dse.evaluators.networks.operators.moving import Reshape
 from dse.evaluators.networks.operators.products import Dense
 from dse.evaluators.networks.packing import pack, unpack
 from dse.evaluators.networks.tensors import Tensor
-
-
-def kernel_chain(graph: Graph) -> Chain:
-    return as_chain(graph, "a C kernel")
-
-
-def open_chain(network: bytes) -> Chain:
-    return kernel_chain(unpack(network))
 
 
 def dense_chain(sizes: Sequence[int]) -> Chain:
@@ -32,7 +24,7 @@ def dense_chain(sizes: Sequence[int]) -> Chain:
     for number, (before, after) in enumerate(pairwise(sizes), 1):
         numbers = builder.placeholder(Tensor((after, before))), builder.placeholder(Tensor((after,)))
         x = builder.add(Dense(), x, *numbers, activation=Relu() if number < len(sizes) - 1 else None)
-    return kernel_chain(builder.finish({"output": x}))
+    return as_chain(builder.finish({"output": x}))
 
 
 def random_network(sizes: Sequence[int]) -> bytes:
@@ -54,4 +46,14 @@ def without_scaling(chain: Chain) -> Chain:
         node = graph.nodes[index]
         flowing = tuple(operand for operand in node.operands if operand in graph.flowing)
         builder.nodes[index] = replace(node, operator=Reshape(node.shape), operands=flowing, activation=None)
-    return kernel_chain(builder.finish(graph.outputs))
+    return as_chain(builder.finish(graph.outputs))
+
+
+def as_stored(network: bytes, storage: str) -> bytes:
+    """An estimator with the weights that this storage format leaves it."""
+    chain = as_chain(unpack(network))
+    matrices = []
+    for link in chain.links:
+        stored = store(chain.matrix(link), storage)
+        matrices.append(stored.values if stored.scale is None else stored.values * stored.scale[:, None])
+    return pack(chain.with_numbers(matrices, list(map(chain.bias, chain.links))))

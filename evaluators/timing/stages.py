@@ -1,27 +1,34 @@
 """The stages that take a network to a verified, timed kernel on one target."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import astuple, dataclass, field
 from functools import cached_property
 from typing import Any
 
 from dse.core.stages import Call, Stage
+from dse.evaluators.codegen.choices import Arithmetic
+from dse.evaluators.codegen.tiles import Geometry
 from dse.evaluators.timing.counting import can_simulate
-from dse.evaluators.timing.designs import plan_of
-from dse.evaluators.timing.generator import kernel_sources
+from dse.evaluators.timing.deployment import ENDINGS
+from dse.evaluators.timing.designs import Outline, Recipe, recipe_of
 from dse.evaluators.timing.measurement import Sampling, summarise
-from dse.evaluators.timing.plan import Outline, Plan
+from dse.evaluators.timing.real_inputs import RealInputs
 from dse.evaluators.timing.target import Toolchain
+from dse.evaluators.timing.tuning import Race
 from dse.native.toolchain import Compiler
 
 RANDOM_NETWORK = Stage("dse.evaluators.timing.sources:random_network")
+SIMULATED_WORK = 4_000_000  # multiply-adds; Valgrind would take minutes over a convolutional network with more
+_RACE_SOURCES = Stage("dse.evaluators.timing.tuning:race_sources")
+_TUNE = Stage("dse.evaluators.timing.tuning:fastest_tile", alone=True, label="tune")
+_GENERATE = Stage("dse.evaluators.timing.verification:generate")
 _CHECK = Stage("dse.evaluators.timing.verification:check_bits", pinned=True)
-_EXPECT = Stage("dse.evaluators.timing.reference:expect")
+_EXPECT = Stage("dse.evaluators.timing.verification:expect")
 _BUILD = Stage("dse.native.toolchain:build", pinned=True)
 _VERIFY = Stage("dse.evaluators.timing.verification:verify", pinned=True)
 _TIME = Stage("dse.evaluators.timing.measurement:time_kernel", alone=True)
 _SUMMARISE = Stage(summarise, reuse="never", in_driver=True)
-_DEPLOY = Stage("dse.evaluators.timing.generator:deployable", reuse="never", in_driver=True)
+_DEPLOY = Stage("dse.evaluators.timing.deployment:deployable", reuse="never", in_driver=True)
 
 
 @dataclass(frozen=True)
@@ -32,11 +39,13 @@ class KernelStages:
     network: Call
     outline: Outline
     design: Mapping[str, Any]
-    input_range: tuple[float, float] | None = None
+    real: RealInputs | Call = field(default_factory=RealInputs)
+    needs_misses: bool = False
+    """Whether cache misses are simulated however large the network is."""
 
     @cached_property
-    def plan(self) -> Plan:
-        return plan_of(self.outline, self.design)
+    def recipe(self) -> Recipe:
+        return recipe_of(self.outline, self.design, self._registers)
 
     @property
     def compiler(self) -> Compiler:
@@ -44,40 +53,74 @@ class KernelStages:
 
     @property
     def flags(self) -> list[str]:
-        return self.compiler.flags(self.design.get("level", "O2"), self.plan.lanes)
+        return self.compiler.flags(self.design.get("level", "O2"), self._lanes)
+
+    @cached_property
+    def tuned(self) -> dict[int, Any]:
+        """The tiles of the layers for which the design has none. Equal layers share one race."""
+        untiled = {n: layer for n, layer in self.outline.layers.items() if n not in self.recipe.tiling.tiles}
+        tiles = {layer: self._tune(layer) for layer in dict.fromkeys(untiled.values())}
+        return {number: tiles[layer] for number, layer in untiled.items()}
+
+    @cached_property
+    def generated(self) -> Call:
+        return _GENERATE(*self._kernel)
 
     @cached_property
     def expected(self) -> Call:
-        return _EXPECT(self.network, self.plan.arithmetic, self.input_range)
+        return _EXPECT(self.network, self.recipe.arithmetic, self.real)
 
     @cached_property
     def program(self) -> Call:
-        return self._build(self.compiler, self.flags)
+        return self._build(self.generated["sources"], self.compiler, self.flags)
 
     def checked(self) -> Call:
         """The bits alone."""
-        return _CHECK(self.program, self.network, self.plan, self.expected, self.toolchain.machine)
+        return _CHECK(self.program, *self._kernel, self.expected, self.toolchain.machine)
 
     def verified(self) -> Call:
         machine = self.toolchain.machine
         host = self.toolchain.host
-        needed = self.plan.lanes == 16 and can_simulate(machine) and not self.toolchain.counts_events
-        stand_in = self._build(host, host.flags("O1", 1)) if needed else None
-        return _VERIFY(self.program, stand_in, self.network, self.plan, self.expected, machine)
+        simulate = self.needs_misses or self.outline.is_dense or self.outline.work <= SIMULATED_WORK
+        needed = simulate and self._lanes == 16 and can_simulate(machine) and not self.toolchain.counts_events
+        stand_in = self._build(self.generated["sources"], host, host.flags("O1", 1)) if needed else None
+        return _VERIFY(self.program, stand_in, simulate, *self._kernel, self.expected, machine)
 
     def timed(self, sampling: Sampling, seed: int, cold: bool = True) -> Call:
         """Only after `verified` or, for warm samples alone, `checked`."""
         counts: Any = self.verified() if cold else {}
-        job = self.program, self.network, self.plan, self.expected["cases"], self.toolchain.machine
+        job = self.program, *self._kernel, self.expected["inputs"], self.toolchain.machine
         cold_runs = sampling.runs if cold else 0
         return _SUMMARISE(_TIME(*job, cold_runs, sampling.max_s, seed), sampling.probability, counts)
 
-    def files(self, symbol: str) -> dict[str, Call]:
+    def files(self, symbol: str, passes: Mapping[str, Sequence[str]] | None = None) -> dict[str, Call]:
         command = [*self.compiler.command, *self.flags]
-        sources = _DEPLOY(self.network, self.plan, self.expected, symbol, command)
-        return {name: sources[name] for name in (f"{symbol}{end}" for end in (".c", ".h", "_weights.c", "_test.c"))}
+        sources = _DEPLOY(*self._kernel, self.expected, symbol, command, passes or {})
+        return {symbol + ending: sources[symbol + ending] for ending in ENDINGS}
 
-    def _build(self, compiler: Compiler, flags: list[str]) -> Call:
-        sources = kernel_sources(self.plan)
-        toolchain = self.toolchain
-        return _BUILD(sources, self.plan.constants, compiler, flags, toolchain.host, toolchain.harness)
+    @property
+    def _kernel(self) -> tuple[Call, Recipe, dict[int, Any]]:
+        return self.network, self.recipe, self.tuned
+
+    @property
+    def _lanes(self) -> int:
+        return self.design.get("lanes", 1)
+
+    @property
+    def _registers(self) -> int:
+        return 32 if self._lanes == 16 else self.toolchain.host.registers
+
+    def _tune(self, layer: Geometry) -> Any:
+        """In single precision and with the first compiler, so that all designs of one width share it."""
+        host = self.toolchain.host
+        sums = self.recipe.arithmetic.sums if layer.dense and not layer.integer else 1
+        lanes = layer.lanes_for(self._lanes, self.recipe.tiling.layout)
+        race = Race(layer, lanes, self._registers, Arithmetic("fp32", host.fma, sums))
+        first, *others = race.tiles()
+        if not others:
+            return list(astuple(first))
+        program = self._build(_RACE_SOURCES(race), host, host.flags("O2", self._lanes), tally=False)
+        return _TUNE(program, race, self.toolchain.machine)
+
+    def _build(self, sources: Call, compiler: Compiler, flags: list[str], tally: bool = True) -> Call:
+        return _BUILD(sources, compiler, flags, self.toolchain.host, self.toolchain.harness, tally)

@@ -13,6 +13,7 @@ from dse.core.parameters import Design
 from dse.core.schema import Schema, parse
 from dse.core.stages import Call, Stage
 from dse.evaluators.closed_loop.scenario import COMPONENTS
+from dse.evaluators.codegen.choices import STORAGE_BYTES
 from dse.evaluators.detection_bench.settings import BenchSettings
 from dse.evaluators.detection_bench.stages import Bench
 from dse.evaluators.energy.accelerator import replica_energy
@@ -23,8 +24,8 @@ from dse.evaluators.gpu.splits import CPU
 from dse.evaluators.gpu.workload import workload_of
 from dse.evaluators.perception.architecture import Architecture
 from dse.evaluators.redundancy.system import System, system_of
+from dse.evaluators.timing.designs import Outline
 from dse.evaluators.timing.measurement import Sampling
-from dse.evaluators.timing.plan import STORAGE_BYTES, Outline
 from dse.evaluators.timing.stages import KernelStages
 from dse.evaluators.timing.target import Target, Toolchain
 from dse.study.definition import Study
@@ -32,7 +33,7 @@ from dse.study.definition import Study
 DETECTOR = "detector"
 TILING = ("lanes", "neurons", "level")
 _SIZES = dict.fromkeys(COMPONENTS, ("a", "b", "c", "e"))
-_QUANTISE = Stage("dse.evaluators.timing.storage:quantise")
+_QUANTISE = Stage("dse.evaluators.timing.sources:as_stored")
 
 
 class Cpu(Schema):
@@ -62,6 +63,8 @@ class Computer(Platform):
         self._detector = tenant_of(DETECTOR, workload_of(self.bench.graph), settings.detector)
         self._first_seed = study.search.seeds[0]
         self._as_run = cache(self._tenant_as_run)
+        beams = self.driving.settings.lidar.beams
+        self._outline = cache(lambda architecture: Outline.of(architecture.chain(beams).graph))
         self._replica_w = cache(self._count_replica_w)
 
     @property
@@ -134,7 +137,7 @@ class Computer(Platform):
                 "fused": self.toolchain.host.fma,
                 "storage": design[f"{component}_precision"],
             }
-            outline = Outline.of(architecture.chain(driving.settings.lidar.beams))
+            outline = self._outline(architecture)
             kernels[component] = KernelStages(self.toolchain, network, outline, choices)
         return kernels
 

@@ -4,17 +4,30 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from dse.core.parameters import Design, Parameter, Value, narrowed
+from dse.core.errors import InputError
+from dse.core.parameters import Design, Parameter, Value, narrowed, parse_parameter
 from dse.core.space import Space
-from dse.evaluators.timing.designs import tile_names
-from dse.evaluators.timing.plan import STORAGE_BYTES, Arithmetic, Outline
+from dse.evaluators.codegen.choices import STORAGE_BYTES, Arithmetic
+from dse.evaluators.timing.designs import Outline, tile_names
 from dse.native.toolchain import Compiler
+from dse.search_spaces.cpu_tiling.subject import Subject
 
+INTEGER = "integer"
+UNKNOWN_INPUTS = (
+    "The network's inputs are not known, so only fp32 is tried. Narrower arithmetic needs settings.test_set, or bounds "
+    "as settings.input_range."
+)
 _TILES = [1, 2, 4, 8]
+_LEVELS = ["O0", "O1", "O2", "O3"]
+_SMALL_WORK = 4_000_000  # multiply-adds; a network with more gets only the widest vectors by default
+_WORTH_PARTIAL_SUMS = 0.05  # the dense layers' share of the multiply-adds
 
 # What a study may ask for beyond the default lists.
 _ALLOWED: dict[str, Any] = {
     "neurons": range(1, 33),
+    "pixels": range(1, 33),
+    "fusion": [True, False],
+    "layout": ["panels", "columns", "rows"],
     "block": range(0, 1 << 16, 16),
     "unroll": [1, 2, 4, 8, 16],
     "prefetch": range(4097),
@@ -31,32 +44,72 @@ VERSIONS: dict[str, Design] = {
 }
 
 
-def parameters(outline: Outline, compilers: Mapping[str, Compiler], given: Mapping[str, Any]) -> dict[str, Any]:
+def parameters(subject: Subject, compilers: Mapping[str, Compiler], given: Mapping[str, Any]) -> dict[str, Any]:
     """The study's own entries replace the defaults, after a check that the target can do what they ask."""
+    outline = subject.form.outline
     gnu = {name: compiler for name, compiler in compilers.items() if compiler.gnu}
     lanes = sorted(set.intersection(*(set(compiler.lanes) for compiler in gnu.values())))
-    can_fuse = all(compiler.fma for compiler in gnu.values())
+    fused = [True, False] if all(compiler.fma for compiler in gnu.values()) else [False]
     only_gnu = {"compiler": list(gnu)} if len(gnu) < len(compilers) else {}
-    widest = max(shape.kernel * shape.channels for shape in outline.shapes)
-    tiled = ["neurons"]
-    if "neurons" not in given:  # a study's own entry holds for every layer
-        tiled += tile_names(outline)
+    in_floats = {"arithmetic": ["float"]} if subject.can_be_quantised else {}
+    widest = max((layer.terms for layer in outline.layers.values() if layer.dense), default=1)
+    sums = [count for count in (1, 2, 4, 8) if Arithmetic(sums=count).sums_for(widest) == count]
     specs: dict[str, Any] = {
-        "layout": {"choices": ["panels", "columns", "rows"]},
+        "layout": {"choices": _ALLOWED["layout"]},
         "lanes": {"choices": lanes, "when": {"layout": ["panels", "columns"], **only_gnu}},
-        **{name: {"choices": _TILES} for name in tiled},
+        **{name: {"choices": _TILES} for name in _tiles_searched(outline, given)},
         "block": {"ordered": [*(size for size in (64, 256) if size < widest), 0]},
         "unroll": {"choices": [1, 2, 4, 8]},
         "prefetch": {"choices": [0, 16, 64], "when": only_gnu},
-        "sums": {"choices": [sums for sums in (1, 2, 4, 8) if Arithmetic(sums=sums).sums_for(widest) == sums]},
-        "fused": {"choices": [True, False] if can_fuse else [False], "when": only_gnu},
-        "storage": {"choices": list(STORAGE_BYTES)},
+        "arithmetic": {"choices": ["float", INTEGER]},
+        "sums": {"choices": sums, "when": in_floats},
+        "fused": {"choices": fused, "when": only_gnu | in_floats},
+        "storage": {"choices": list(STORAGE_BYTES), "when": in_floats},
         "compiler": {"choices": list(compilers)},
-        "level": {"ordered": ["O0", "O1", "O2", "O3"], "when": only_gnu},
+        "level": {"ordered": _LEVELS, "when": only_gnu},
     }
-    allowed = dict(_ALLOWED)
-    allowed |= {f"neurons_{number}": _ALLOWED["neurons"] for number in range(1, len(outline.shapes) + 1)}
+    if not outline.is_dense:
+        _narrow_for_tuning(specs, outline)
+    if all(layer.integer for layer in outline.layers.values()):
+        specs = {name: spec for name, spec in specs.items() if name not in ("sums", "fused", "storage")}
+    elif not subject.inputs_are_known:
+        given = {**given, "storage": _only_fp32(given.get("storage", ["fp32"]))}
+    if not subject.can_be_quantised:
+        if "arithmetic" in given:
+            raise InputError(
+                "parameters.arithmetic: only a network of floats, read from a file and with a test_set, has it"
+            )
+        del specs["arithmetic"]
+    allowed = {**_ALLOWED, "lanes": lanes, "fused": fused}
+    allowed |= {f"neurons_{number}": _ALLOWED["neurons"] for number in outline.layers}
     return narrowed(specs, given, allowed)
+
+
+def _tiles_searched(outline: Outline, given: Mapping[str, Any]) -> list[str]:
+    """A study's own `neurons` holds for every layer."""
+    if not outline.is_dense:
+        return []
+    return ["neurons"] if "neurons" in given else ["neurons", *tile_names(outline)]
+
+
+def _narrow_for_tuning(specs: dict[str, Any], outline: Outline) -> None:
+    """Each layer's tile is tuned, and a design takes seconds to build, so only what could win is left."""
+    for name in ("block", "unroll", "prefetch"):
+        del specs[name]
+    dense_work = sum(outline.multiply_adds[number] for number, layer in outline.layers.items() if layer.dense)
+    sums = specs["sums"]["choices"]
+    specs["sums"]["choices"] = sums[:3:2] if dense_work > _WORTH_PARTIAL_SUMS * outline.work else [1]
+    specs["lanes"]["choices"] = specs["lanes"]["choices"][-2 if outline.work <= _SMALL_WORK else -1 :]
+    specs["layout"]["choices"] = ["panels"]
+    specs["fused"]["choices"] = specs["fused"]["choices"][:1]
+    specs["level"]["ordered"] = ["O2"]
+    specs["fusion"] = {"choices": [True, False]}
+
+
+def _only_fp32(spec: Any) -> list[str]:
+    if "fp32" not in parse_parameter("storage", spec).values:
+        raise InputError(f"parameters.storage: {UNKNOWN_INPUTS}")
+    return ["fp32"]
 
 
 def promising(specs: Mapping[str, Any]) -> list[Design]:
@@ -70,8 +123,9 @@ def promising(specs: Mapping[str, Any]) -> list[Design]:
         return min(values, key=lambda value: abs(value - wish) if type(wish) is int else value != wish)
 
     common = {"layout": "panels", "lanes": 16, "block": 0, "unroll": 2, "prefetch": 0, "fused": True, "level": "O2"}
+    common |= {"arithmetic": "float", "fusion": True}
     plain = {"layout": "columns", "lanes": 1, "neurons": 1, "unroll": 1, "sums": 1, "fused": False, "level": "O0"}
     wishes = [{**common, "storage": storage, "neurons": 8, "sums": 1} for storage in STORAGE_BYTES]
     wishes += [{**common, "storage": "fp32", "neurons": 4, "sums": 4}]
-    wishes += [{**common, **plain}]
+    wishes += [{**common, "arithmetic": INTEGER, "neurons": 8}, {**common, **plain}]
     return [space.build(partial(nearest, each)) for each in wishes]

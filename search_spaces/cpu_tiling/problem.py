@@ -4,62 +4,68 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from dse.core.errors import InputError
 from dse.core.metric import Basis, Metric
 from dse.core.parameters import Design
 from dse.core.problem import Problem
 from dse.core.schema import parse
 from dse.core.stages import Call, Stage
-from dse.evaluators.closed_loop.scenario import Lidar
+from dse.evaluators.codegen.kernel import Work
 from dse.evaluators.energy.cpu import cpu_energy
 from dse.evaluators.energy.technology import ENERGY_ASSUMPTION, Technology, find_technology
-from dse.evaluators.networks.packing import pack
-from dse.evaluators.networks.reading import Reading, named_in_errors, read_network
 from dse.evaluators.networks.summary import describe
-from dse.evaluators.perception.architecture import MAX_PARAMETERS, SIZES, Training
-from dse.evaluators.timing.plan import Outline, Plan
-from dse.evaluators.timing.sources import dense_chain, kernel_chain, without_scaling
-from dse.evaluators.timing.stages import RANDOM_NETWORK, KernelStages
+from dse.evaluators.timing.stages import KernelStages
 from dse.evaluators.timing.target import Toolchain
-from dse.search_spaces.cpu_tiling.choices import parameters, promising
-from dse.search_spaces.cpu_tiling.sections import exceedance_evidence, sections
+from dse.search_spaces.cpu_tiling.choices import INTEGER, UNKNOWN_INPUTS, parameters, promising
+from dse.search_spaces.cpu_tiling.sections import design_evidence, sections
 from dse.search_spaces.cpu_tiling.settings import Settings
+from dse.search_spaces.cpu_tiling.subject import Subject, open_subject
 from dse.study.definition import Study
 
-_TRAIN = Stage("dse.evaluators.perception.training:train")
+_ERROR = Stage("dse.evaluators.timing.accuracy:measure_error", label="error")
 
 
 def build(study: Study) -> Problem:
     settings = parse(Settings, study.settings, "settings")
     technology = find_technology(settings.technology, study.folder)
     toolchain = Toolchain(settings.target, study.folder)
-    reading = read_network(study.folder / settings.network, settings.input_shape) if settings.network else None
-    network, outline = _network(settings, reading)
-    kernel = partial(KernelStages, toolchain, network, outline, input_range=settings.input_range)
+    subject = open_subject(settings, study.folder)
     measured_energy = toolchain.measures_energy
+    needs_misses = "l1_misses" in (*study.objectives, *study.limits)
+
+    def kernel(design: Design) -> KernelStages:
+        form = subject.quantised if design.get("arithmetic") == INTEGER else subject.form
+        return KernelStages(toolchain, form.network, form.outline, design, subject.real, needs_misses)
 
     def stages(design: Design, seed: int) -> list[Call]:
         own = kernel(design)
         verified = own.verified()
-        calls = [_error(own.expected["error"]), verified]
+        calls = [_ERROR(subject.form.network, own.network, own.recipe.arithmetic, subject.real), verified]
         if not measured_energy:
-            calls.append(_modelled_energy(own.plan, verified, technology, settings.target.cache_kib))
+            calls.append(_modelled_energy(own.generated["work"], verified, technology, settings.target.cache_kib))
         return [*calls, own.timed(settings.sampling, seed)]
 
-    specs = parameters(outline, toolchain.compilers, study.parameters)
+    specs = parameters(subject, toolchain.compilers, study.parameters)
     counted: Basis = "measured" if toolchain.counts_events else "simulated"
+    has_floats = any(not layer.integer for layer in subject.form.outline.layers.values())
+    real = None if isinstance(subject.real, Call) else subject.real
     return Problem(
         stages,
         parameters=specs,
         merged=True,
         starts=promising(specs),
-        metrics=_metrics(counted, measured_energy, settings),
+        metrics=[*_accuracy_metrics(subject), *_metrics(counted, measured_energy, settings)],
         report=partial(sections, kernel, settings),
-        evidence=exceedance_evidence,
+        evidence=design_evidence,
+        caution=UNKNOWN_INPUTS if has_floats and not subject.inputs_are_known else "",
         assumptions=_assumptions(toolchain),
-        imported={str(settings.network): describe(reading)} if reading else {},
-        files=lambda design, _: kernel(design).files(settings.symbol),
-        identity={**toolchain.identity, "the network": network.args, "the technology": technology},
+        imported={str(settings.network): describe(subject.reading)} if subject.reading else {},
+        files=lambda design, _: kernel(design).files(settings.symbol, subject.passes),
+        identity={
+            **toolchain.identity,
+            "the network": subject.form.network.args,
+            "the test set": real,
+            "the technology": technology,
+        },
     )
 
 
@@ -67,51 +73,34 @@ def _assumptions(toolchain: Toolchain) -> dict[str, str]:
     assumptions = {
         "Timing": f"{'; '.join(c.version for c in toolchain.compilers.values())}. Times hold for the core and the "
         "interference that they were measured with. A bound rests on independent runs and a light tail.",
-        "Numerics": "Bits and error are checked on 64 inputs. Magnitudes below 2^-40 are taken as zero.",
+        "Numerics": "Bits are checked on 7 to 64 inputs. The error is the worst that was found, and is no proof. "
+        "Magnitudes below 2^-40 are taken as zero.",
     }
     if not toolchain.measures_energy:
         assumptions["Energy"] = ENERGY_ASSUMPTION
     return assumptions
 
 
-def _network(settings: Settings, reading: Reading | None) -> tuple[Call, Outline]:
-    if settings.perception:
-        lidar = Lidar()
-        architecture = SIZES[settings.perception.size]
-        trained = _TRAIN(settings.perception.component, architecture, lidar, Training(), 0, [None])
-        return trained["network"], Outline.of(architecture.chain(lidar.beams))
-    if reading:
-        with named_in_errors(reading.name):
-            chain = kernel_chain(reading.graph)
-            if not chain.graph.has_weights:
-                raise InputError("a C kernel needs its weights")
-        if not settings.normalise:
-            chain = without_scaling(chain)
-        call = _given(pack(chain.graph))
-        outline = Outline.of(chain)
-    else:
-        assert settings.layers
-        call = RANDOM_NETWORK(settings.layers)
-        outline = Outline.of(dense_chain(settings.layers))
-    if outline.parameters > MAX_PARAMETERS:
-        raise InputError(f"the network has {outline.parameters:,} parameters; the limit is {MAX_PARAMETERS:,}")
-    return call, outline
-
-
-@partial(Stage, reuse="never", in_driver=True, label="network")
-def _given(network: bytes) -> bytes:
-    return network
-
-
-@partial(Stage, reuse="never", in_driver=True, label="error")
-def _error(error: float) -> dict[str, float]:
-    return {"error": error}
-
-
 @partial(Stage, reuse="never", in_driver=True, label="energy")
-def _modelled_energy(plan: Plan, counts: Mapping[str, Any], technology: Technology, cache_kib: float) -> Any:
-    energy = cpu_energy(plan, counts.get("instructions"), technology, cache_kib)
+def _modelled_energy(work: Work, counts: Mapping[str, Any], technology: Technology, cache_kib: float) -> Any:
+    energy = cpu_energy(work, counts.get("instructions"), technology, cache_kib)
     return {"energy_uj": float(f"{energy.total / 1e6:.3g}")}
+
+
+def _accuracy_metrics(subject: Subject) -> list[Metric]:
+    where = "on the test set"
+    if not subject.inputs_are_known:
+        where = "on probes from -1 to 1, which may be unlike the real inputs"
+    elif not isinstance(subject.real, Call) and "low" in subject.real:
+        where = "within the inputs' bounds"
+    error = f"the largest difference of an output from the original network's, over that output's range, {where}."
+    metrics = [
+        Metric("error", "", "simulated", error, combine="max"),
+        Metric("top_changed", "", "simulated", f"the share of inputs whose largest output is another one, {where}."),
+    ]
+    if subject.has_labels:
+        metrics.append(Metric("accuracy", "", "simulated", "the share of the test set whose top output is its label."))
+    return metrics
 
 
 def _metrics(counted: Basis, measured_energy: bool, settings: Settings) -> list[Metric]:
@@ -129,13 +118,9 @@ def _metrics(counted: Basis, measured_energy: bool, settings: Settings) -> list[
         ),
         Metric("time_us", "µs", "measured", "the 10th percentile of warm calls, which other work disturbs least."),
         Metric("memory_kb", "kB", "measured", "code, static buffers, weights and stack.", volatile=False),
-        Metric(
-            "error",
-            "",
-            "simulated",
-            "the largest difference from the original network over its largest output.",
-            combine="max",
-        ),
+        Metric("flash_kb", "kB", "measured", "code and weights.", volatile=False),
+        Metric("ram_kb", "kB", "measured", "static buffers and stack, without the caller's arrays.", volatile=False),
+        Metric("arena_kb", "kB", "measured", "the one buffer that holds every activation.", volatile=False),
         energy,
         Metric("wcet_ms", "ms", "modelled", wcet, caveat="unproven", volatile=True, combine="max"),
         Metric(

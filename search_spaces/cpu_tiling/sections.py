@@ -9,10 +9,11 @@ from dse.core.drawing import PALETTE, heading, literal
 from dse.core.problem import Compute
 from dse.core.section import Grid, Section
 from dse.core.trial import Trial, describe
+from dse.evaluators.timing.designs import Outline
 from dse.evaluators.timing.measurement import Sampling
-from dse.evaluators.timing.plan import Outline
+from dse.evaluators.timing.real_inputs import RealInputs
 from dse.evaluators.timing.sources import dense_chain
-from dse.evaluators.timing.stages import RANDOM_NETWORK, KernelStages
+from dse.evaluators.timing.stages import RANDOM_NETWORK, SIMULATED_WORK, KernelStages
 from dse.search_spaces.cpu_tiling.choices import VERSIONS
 from dse.search_spaces.cpu_tiling.exceedance import exceedance_figure
 from dse.search_spaces.cpu_tiling.settings import Settings
@@ -31,10 +32,13 @@ def sections(
         return []
     best = timed[0]
     runs = {f"trial {trial.number}": _worst_run(result, trial) for trial in timed[:_MAX_ROWS]}
-    if not settings.references:
-        return [_wcet(result, runs, list(runs)[:3])]
     own = kernel(best.design)
-    versions = {name: kernel({**design, "fused": own.toolchain.host.fma}) for name, design in VERSIONS.items()}
+    if not settings.references or not (own.outline.is_dense or own.outline.work <= SIMULATED_WORK):
+        return [_wcet(result, runs, list(runs)[:3])]
+    versions = {
+        name: kernel({"neurons": 1, "pixels": 1, **design, "fused": own.toolchain.host.fma})
+        for name, design in VERSIONS.items()
+    }
     counts = compute({name: version.verified() for name, version in versions.items()})
     times = compute({name: version.timed(settings.sampling, 0) for name, version in versions.items()})
     runs |= {f"version {name}": time["evidence"] for name, time in times.items()}
@@ -44,7 +48,22 @@ def sections(
     return [_wcet(result, runs, list(lines)), _versions(result, rows, best), _scaling(lines, compute)]
 
 
-def exceedance_evidence(result: Findings, trial: Trial, _: Compute) -> list[Section]:
+def design_evidence(result: Findings, trial: Trial, _: Compute) -> list[Section]:
+    return [*_output_errors(result, trial), *_exceedance(result, trial)]
+
+
+def _output_errors(result: Findings, trial: Trial) -> list[Section]:
+    for run in result.evidence(trial):
+        if run and "outputs" in run:
+            outputs = run["outputs"]
+            each = zip(outputs["number"], outputs["range"], outputs["error"], strict=True)
+            rows = [[str(number), f"{spread:.3g}", f"{error:.2g}"] for number, spread, error in each]
+            text = f"On {run['cases']:,} inputs. Of many outputs, only those with the largest errors are listed."
+            return [Section("Error of each output", [text], [Grid(["output", "range", "error (simulated)"], rows)])]
+    return []
+
+
+def _exceedance(result: Findings, trial: Trial) -> list[Section]:
     if "wcet_ms" not in trial.metrics:
         return []
     run = _worst_run(result, trial)
@@ -109,7 +128,11 @@ def _scaling(lines: Mapping[str, KernelStages], compute: Compute) -> Section:
         design = {key: value for key, value in line.design.items() if not key.startswith("neurons_")}
         kernels = [
             replace(
-                line, network=RANDOM_NETWORK(s), outline=Outline.of(dense_chain(s)), design=design, input_range=None
+                line,
+                network=RANDOM_NETWORK(s),
+                outline=Outline.of(dense_chain(s).graph),
+                design=design,
+                real=RealInputs(),
             )
             for s in shapes
         ]

@@ -20,10 +20,12 @@ class Perception(Schema):
 
 class Settings(Schema):
     network: Path | None = None
+    weights: Path | None = None
     input_shape: InputShapes = None
     layers: tuple[PositiveInt, ...] | None = Field(None, min_length=2, max_length=200)
     perception: Perception | None = None
     normalise: bool = True
+    test_set: Path | None = None
     input_range: tuple[float, float] | None = None
     symbol: str = Field("model", pattern=r"^[A-Za-z][A-Za-z0-9_]{0,40}$")
     target: Target = Target()

@@ -1,7 +1,7 @@
 """A sliding window over [batch, channel, *place], and the pools."""
 
 import math
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -43,7 +43,8 @@ class Window:
 
     def as_one_row(self) -> "Window":
         """A window with one axis, as one with two."""
-        return Window(*((1, *numbers) for numbers in astuple(self)[:3]), (0, *self.pads_before), (0, *self.pads_after))
+        pads = (0, *self.pads_before), (0, *self.pads_after)
+        return Window((1, *self.sizes), (1, *self.strides), (1, *self.dilations), *pads)
 
     def taps_within(self, axis: int, place: int, length: int) -> range:
         """Those that do not fall on padding, for one place of the result."""

@@ -31,7 +31,7 @@ def _join_gates(graph: Graph) -> tuple[Graph, list[str]]:
     """Such as x sigmoid(x), which is SiLU."""
     by_gate = {each.gate: each() for each in Activation.__subclasses__() if each.gate}
     builder = Builder(graph)
-    removed = []
+    removed: list[str] = []
     for index, node in enumerate(graph.nodes):
         if not isinstance(node.operator, Mul) or not node.result.is_float or node.activation:
             continue
