@@ -7,13 +7,14 @@ from pathlib import Path
 from dse.core.errors import InputError
 from dse.core.tables import read_text
 from dse.evaluators.detection.detector import Decoding, Head, decoding_of, pixels_of, require_runnable
+from dse.evaluators.networks.builder import Builder
 from dse.evaluators.networks.graph import Graph
 from dse.evaluators.networks.input_shapes import InputShapes
 from dse.evaluators.networks.operators.elementwise import Sigmoid
 from dse.evaluators.networks.operators.moving import Reshape, Transpose
 from dse.evaluators.networks.operators.products import Conv
 from dse.evaluators.networks.readers.darknet.cfg import CfgSection, read_sections
-from dse.evaluators.networks.reading import NetworkFiles, Reading, named_in_errors, read_network
+from dse.evaluators.networks.reading import NetworkFiles, Reading, load_graph, named_in_errors, read_network
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ def read_onnx_detector(
     """`anchors` has a list of (width, height) for each head, the finest grid first."""
     from dse.evaluators.networks.readers.onnx.files import data_files
 
-    reading = read_network(file, shapes, suffix=".onnx")
+    reading = read_network(file, shapes, suffix=".onnx", cut=without_decoding)
     graph = reading.graph
     with named_in_errors(file.name):
         ends = sorted(last_convolutions(graph), key=lambda index: -pixels_of(graph.nodes[index].result))
@@ -74,24 +75,36 @@ def _darknet_head(graph: Graph, node: int, section: CfgSection) -> Head:
     return Head(node, anchors, section.one("scale_x_y", 1), squared, has_sigmoid=squared)
 
 
-def last_convolutions(graph: Graph) -> list[int]:
-    """Those before the decoding, which begins with a reshape or a transpose."""
-    decoding: set[int] = set()
-    for index in graph.layers:
-        node = graph.nodes[index]
-        if isinstance(node.operator, Reshape | Transpose) or not decoding.isdisjoint(node.operands):
-            decoding.add(index)
+def without_decoding(graph: Graph) -> Graph:
+    """The decoding begins with a reshape or a transpose that no convolution follows."""
     before_a_conv: set[int] = set()
     for index in reversed(graph.layers):
         if index in before_a_conv or isinstance(graph.nodes[index].operator, Conv):
             before_a_conv.update((index, *graph.nodes[index].operands))
-    require_runnable(graph, [index for index in graph.layers if index in before_a_conv or index not in decoding])
-    read = [
-        *graph.outputs.values(),
-        *(operand for index in sorted(decoding) for operand in graph.nodes[index].operands),
-    ]
-    ends = list(dict.fromkeys(index for index in read if index in graph.flowing and index not in decoding))
+    decoding: set[int] = set()
+    for index in graph.layers:
+        node = graph.nodes[index]
+        begins = isinstance(node.operator, Reshape | Transpose) and index not in before_a_conv
+        if begins or not decoding.isdisjoint(node.operands):
+            decoding.add(index)
+    ends = {name: index for name, index in graph.outputs.items() if index not in decoding}
+    read = {operand for index in decoding for operand in graph.nodes[index].operands}
+    for index in sorted(read - decoding):
+        if (label := graph.nodes[index].label) and index in graph.flowing and index not in ends.values():
+            ends[label.name] = index
+    return Builder(graph).finish(ends)
+
+
+def last_convolutions(graph: Graph) -> list[int]:
+    """Of a graph without its decoding."""
+    require_runnable(graph, graph.layers)
+    ends = list(dict.fromkeys(index for index in graph.outputs.values() if index in graph.flowing))
     for node in map(graph.nodes.__getitem__, ends):
         if not isinstance(node.operator, Conv) or node.activation not in (None, Sigmoid()):
             raise InputError("each head should end in a Conv; export it without its decoding")
     return ends
+
+
+def load_detector(files: NetworkFiles) -> Graph:
+    """The graph to which its heads refer."""
+    return load_graph(files, without_decoding if files.suffix == ".onnx" else None)

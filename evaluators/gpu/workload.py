@@ -6,14 +6,25 @@ from functools import cached_property
 
 from dse.core.digests import value_digest
 from dse.evaluators.networks.graph import Graph, Node
+from dse.evaluators.networks.operators import elementwise as ops
 from dse.evaluators.networks.operators.casting import Conversion
-from dse.evaluators.networks.operators.elementwise import Activation
 from dse.evaluators.networks.operators.moving import Gather, Reshape, Slice
 from dse.evaluators.networks.operators.products import Conv, Dense, MatMul
 from dse.evaluators.networks.operators.statistics import BatchNorm
 from dse.evaluators.networks.refusals import Refused, refuse_nodes, uncosted_nodes
 
-_LAUNCHES_NOTHING = (Activation, BatchNorm, Conversion, Reshape)
+_ALWAYS_FUSED = (
+    ops.Relu,
+    ops.Clip,
+    ops.LeakyRelu,
+    ops.Elu,
+    ops.Sigmoid,
+    ops.Tanh,
+    ops.Softplus,
+    ops.Mish,
+    ops.HardSwish,
+)
+_LAUNCHES_NOTHING = (*_ALWAYS_FUSED, BatchNorm, Conversion, Reshape)
 
 
 @dataclass(frozen=True)
@@ -101,7 +112,9 @@ def _layer(graph: Graph, node: Node) -> Layer:
     if isinstance(operator, Dense | MatMul):
         terms = operands[0].shape[-1]
         filters = (node.shape or (1,))[-1]
-        if node.operands[0] not in graph.flowing and len(operands[0].shape) > 1:
-            filters = operands[0].shape[-2]
-        return Layer(reads, writes, filters, terms, output=(1, writes // filters))
+        fixed = [graph.nodes[operand] for operand in node.operands[:2] if operand not in graph.flowing]
+        groups = math.prod(fixed[0].shape[:-2]) if fixed else 1  # a matrix of its own for each
+        if fixed:
+            filters = fixed[0].result.size // terms
+        return Layer(reads, writes, filters, groups * terms, groups, output=(1, writes // filters))
     return Layer(writes if isinstance(operator, Slice | Gather) else reads, writes)

@@ -9,7 +9,7 @@ from dse.core.errors import InputError
 from dse.core.imported import Imported
 from dse.core.schema import Schema, parse
 from dse.core.section import Grid
-from dse.evaluators.detection.detector_files import last_convolutions
+from dse.evaluators.detection.detector_files import last_convolutions, without_decoding
 from dse.evaluators.gpu.workload import workload_of
 from dse.evaluators.networks.graph import Graph
 from dse.evaluators.networks.input_shapes import InputShapes
@@ -21,7 +21,7 @@ from dse.evaluators.timing.sources import kernel_chain
 _USES: dict[str, Callable[[Graph], object]] = {
     "a GPU tenant": workload_of,
     "a C kernel": kernel_chain,
-    "a detector's accelerator": last_convolutions,
+    "a detector's accelerator": lambda graph: last_convolutions(without_decoding(graph)),
 }
 
 

@@ -28,6 +28,7 @@ class Builder:
         """Given to the nodes that are added next."""
 
         self._folded_bytes = 0
+        self._transposed: dict[tuple[int, Shape], int] = {}
 
     def shape(self, index: int) -> Shape:
         return self.nodes[index].shape
@@ -86,13 +87,22 @@ class Builder:
         return index if shape == self.shape(index) else self.add(Reshape(shape), index)
 
     def transpose(self, index: int, *axes: int) -> int:
-        """Quantised weights stay integers, with their scales along the same filters."""
+        """Weights that several layers share stay shared."""
+        if not self.is_fixed(index):
+            return self.add(Transpose(axes), index)
+        if (index, axes) not in self._transposed:
+            self._transposed[index, axes] = self._transpose_weights(index, axes)
+            self._transposed[self._transposed[index, axes], tuple(np.argsort(axes).tolist())] = index
+        return self._transposed[index, axes]
+
+    def _transpose_weights(self, index: int, axes: Shape) -> int:
+        """Quantised ones stay integers, with their scales along the same filters."""
         node = self.nodes[index]
         new_places = tuple(np.argsort(axes).tolist())
-        if isinstance(node.operator, Dequantise) and self.is_fixed(index):
+        if isinstance(node.operator, Dequantise):
             integers = self.transpose(node.operands[0], *axes)
             return self.add(node.operator.reordered(new_places), integers, type=node.result.type)
-        if index in self.weights and node.result.quantisation:
+        if node.result.quantisation:
             return self.constant(self.weights[index].transpose(axes), node.result.quantisation.reordered(new_places))
         return self.add(Transpose(axes), index)
 

@@ -33,6 +33,8 @@ class Node:
 
     name: str = ""
     label: Label | None = None
+    inner_label: Label | None = None
+    """That of what the operator gives, before the activation."""
 
     @property
     def shape(self) -> Shape:

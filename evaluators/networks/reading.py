@@ -1,10 +1,11 @@
 """Read a network from any format: parse it, run the passes, and hold the result against the format's runtime."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 
@@ -18,6 +19,9 @@ from dse.evaluators.networks.passes.layouts import choose_layouts
 from dse.evaluators.networks.passes.scaling import fold_scaling
 from dse.evaluators.networks.readers.parsed import Parsed
 from dse.evaluators.networks.verification import NoRuntime, verify
+
+Cut: TypeAlias = Callable[[Graph], Graph]
+"""Keeps the part of a graph that a use wants, before any pass can mix it with the rest."""
 
 FOLD_CONSTANTS = "fold constants and shape arithmetic"
 PASSES = {
@@ -62,18 +66,20 @@ def is_function(file: Path) -> bool:
     return bool(_FUNCTION.fullmatch(file.name))
 
 
-def read_network(file: Path, shapes: InputShapes = None, weights: Path | None = None, suffix: str = "") -> Reading:
+def read_network(
+    file: Path, shapes: InputShapes = None, weights: Path | None = None, suffix: str = "", cut: Cut | None = None
+) -> Reading:
     """`file` may be 'file.py:function'. Nodes that are not supported stay in the graph, for each use to judge."""
     if not suffix and is_function(file):
         return _read_function(file, shapes)
     parsed = _parse(NetworkFiles(file, suffix or file.suffix.lower(), weights, shapes=shapes))
     with named_in_errors(file.name):
-        return _finish(file.name, parsed)
+        return _finish(file.name, parsed, cut)
 
 
-def load_graph(files: NetworkFiles) -> Graph:
+def load_graph(files: NetworkFiles, cut: Cut | None = None) -> Graph:
     """The same graph again, for files that `read_network` has accepted."""
-    return _run_passes(_parse(files))[0]
+    return _run_passes(_parse(files), cut)[0]
 
 
 @contextmanager
@@ -132,8 +138,8 @@ def _read_function(file: Path, shapes: InputShapes) -> Reading:
     return replace(reading, format=f"a torch module, exported to {reading.format}", check=check, exported=exported)
 
 
-def _finish(name: str, parsed: Parsed) -> Reading:
-    graph, passes = _run_passes(parsed)
+def _finish(name: str, parsed: Parsed, cut: Cut | None = None) -> Reading:
+    graph, passes = _run_passes(parsed, cut)
     if not parsed.open_runtime:
         return Reading(name, parsed.format, graph, passes, "not run, since it has no weights")
     for node in graph.nodes:
@@ -143,11 +149,14 @@ def _finish(name: str, parsed: Parsed) -> Reading:
         agreement = verify(graph, parsed.open_runtime, parsed.bounds)
     except NoRuntime as reason:
         return Reading(name, parsed.format, graph, passes, f"NOT CHECKED: {reason}")
-    return Reading(name, parsed.format, graph, passes, str(agreement or "not run, since no layer could be read"))
+    check = str(agreement or "not run, since no layer could be read")
+    if agreement and graph.opaque:
+        check += ", but only before the operators that are not supported"
+    return Reading(name, parsed.format, graph, passes, check)
 
 
-def _run_passes(parsed: Parsed) -> tuple[Graph, dict[str, list[str]]]:
-    graph = parsed.graph
+def _run_passes(parsed: Parsed, cut: Cut | None) -> tuple[Graph, dict[str, list[str]]]:
+    graph = cut(parsed.graph) if cut else parsed.graph
     passes = {}
     if not parsed.final:
         passes[FOLD_CONSTANTS] = parsed.folded

@@ -7,6 +7,7 @@ from dse.core.imported import Imported
 from dse.core.section import Grid, Section
 from dse.evaluators.networks.graph import Graph
 from dse.evaluators.networks.reading import Reading
+from dse.evaluators.networks.refusals import list_faults, unread_nodes
 
 
 def describe(reading: Reading) -> Imported:
@@ -28,6 +29,7 @@ def describe(reading: Reading) -> Imported:
         "peak_activation_bytes": graph.peak_activation_bytes,
         "passes": reading.passes,
         "check": reading.check,
+        "unsupported": {graph.nodes[index].name: graph.nodes[index].kind for index in unread_nodes(graph)},
     }
     rows = [["format", reading.format]]
     rows += [[f"{end} {name!r}", str(tensor)] for end, tensors in ends.items() for name, tensor in tensors.items()]
@@ -38,6 +40,8 @@ def describe(reading: Reading) -> Imported:
         ["peak activation memory", f"{graph.peak_activation_bytes / 1000:,.1f} kB (modelled)"],
     ]
     text = [f"Check: {reading.check}.", f"Layers: {', '.join(f'{count:,} {kind}' for kind, count in kinds.items())}."]
+    if unread := unread_nodes(graph):
+        text += ["The counts leave out these operators:", *list_faults(graph, unread).split("\n")]
     tables = [Grid(["item", "value"], rows)]
     if reading.passes:
         passes = [

@@ -64,7 +64,7 @@ def verify(
     graph: Graph, open_runtime: Callable[[list[str]], Runtime], bounds: tuple[Array, Array] | None = None
 ) -> Agreement | None:
     """Raises `Misread`. None if nothing comes before the first node that has no meaning."""
-    graph = _computable_part(graph)
+    graph = _computable_part(_with_activations_apart(graph))
     labels = _labels_to_compare(graph)
     if not labels:
         return None
@@ -82,6 +82,16 @@ def verify(
     if not agreement.cases:
         raise InputError(f"it gives NaN or infinity on ordinary inputs, in {runtime.name} too")
     return agreement
+
+
+def _with_activations_apart(graph: Graph) -> Graph:
+    """A saturated activation would hide its layer's sums."""
+    builder = Builder(graph)
+    for index, node in enumerate(graph.nodes):
+        if node.activation and node.inner_label:
+            sums = builder.append(replace(node, activation=None, label=node.inner_label))
+            builder.change(index, operator=node.activation, operands=(sums,), activation=None)
+    return builder.finish(graph.outputs)
 
 
 def _computable_part(graph: Graph) -> Graph:
@@ -143,11 +153,12 @@ class _Comparison:
         self._labels = labels
         self._runtime = runtime
         self.cases: list[tuple[list[Array], dict[int, Array]]] = []
-        """Each one's inputs and the runtime's values, where those are finite."""
+        """Each one's inputs and the runtime's values, where none is NaN and no output infinite."""
 
         for case, given in zip(inputs, runtime.run(inputs), strict=True):
             theirs = {i: self._as_held(i, given[label.name]) for i, label in labels.items() if label.name in given}
-            if all(np.isfinite(values).all() for values in theirs.values()):
+            ends = [theirs[index] for index in graph.outputs.values() if index in theirs]
+            if all(np.isfinite(x).all() for x in ends) and not any(np.isnan(x).any() for x in theirs.values()):
                 self.cases.append((case, theirs))
 
     def require_agreement(self, rng: np.random.Generator) -> bool:
@@ -206,7 +217,7 @@ class _Comparison:
         low = high = first
         for values in others:
             low, high = np.minimum(low, values), np.maximum(high, values)
-        return _distance(high, low)
+        return np.nan_to_num(_distance(high, low), posinf=0)
 
     def _allowed(self, index: int) -> Any:
         if not self._graph.nodes[index].result.is_float:
@@ -225,7 +236,8 @@ class _Comparison:
             approximated = node.operator.approximated or (node.activation and node.activation.approximated)
             floor = 1 if approximated else np.finfo(values.dtype).tiny / ulp  # subnormals may be flushed
             with np.errstate(all="ignore"):
-                return np.asarray(values + shares * (np.abs(values) + floor)).astype(values.dtype)
+                moved = np.where(np.isinf(values), values, values + shares * (np.abs(values) + floor))
+                return moved.astype(values.dtype)
 
         return disturb
 
@@ -241,7 +253,7 @@ class _Comparison:
 def _distance(a: Array, b: Array) -> Array:
     wide = np.float32 if a.dtype.itemsize <= 4 and a.dtype.kind == "f" else np.float64
     with np.errstate(all="ignore"):
-        return np.asarray(np.abs(np.subtract(a, b, dtype=wide)))
+        return np.where(a == b, 0, np.abs(np.subtract(a, b, dtype=wide)))  # equal infinities too
 
 
 def _floored(amounts: Any, share: float) -> Any:

@@ -1,6 +1,6 @@
 """A user's own trained estimator. It drives whether or not its graph can be read."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -11,7 +11,6 @@ from dse.evaluators.networks.input_shapes import InputShapes
 from dse.evaluators.networks.limits import require_file
 from dse.evaluators.networks.packing import pack
 from dse.evaluators.networks.reading import Reading, is_function, named_in_errors, read_network
-from dse.evaluators.networks.refusals import list_faults, unread_nodes
 from dse.evaluators.networks.summary import describe
 from dse.evaluators.perception.runtimes import FileNetwork, RunnableFile
 
@@ -37,15 +36,10 @@ class OwnNetwork:
 
     @property
     def imported(self) -> Imported:
-        runtime_only = "The closed loop runs the file through its runtime."
-        if self.reading is None:
-            section = Section(f"Network {self.name}", [f"It could not be read: {self.refusal}", runtime_only])
-            return Imported(section, {"refusal": self.refusal})
-        imported = describe(self.reading)
-        if unread := unread_nodes(self.reading.graph):
-            text = [*imported.section.text, *list_faults(self.reading.graph, unread).split("\n"), runtime_only]
-            return replace(imported, section=replace(imported.section, text=text))
-        return imported
+        if self.reading:
+            return describe(self.reading)
+        text = [f"It could not be read: {self.refusal}", "The closed loop runs the file through its runtime."]
+        return Imported(Section(f"Network {self.name}", text), {"refusal": self.refusal})
 
 
 def open_own(folder: Path, path: Path, shapes: InputShapes, beams: int, is_onnx: bool = False) -> OwnNetwork:

@@ -8,13 +8,14 @@ import numpy as np
 from dse.core.arrays import Floats, Ints
 from dse.evaluators.detection.clustering import clustered
 from dse.evaluators.detection.detector import Decoding, body_of, convolutions, image_size
+from dse.evaluators.detection.detector_files import load_detector
 from dse.evaluators.detection.executor import Accelerator
 from dse.evaluators.detection.faults import FaultSites, draw_count
 from dse.evaluators.detection.formats import Precision
 from dse.evaluators.detection.heads import read_heads
 from dse.evaluators.networks.graph import Graph
 from dse.evaluators.networks.packing import unpack
-from dse.evaluators.networks.reading import NetworkFiles, load_graph
+from dse.evaluators.networks.reading import NetworkFiles
 
 DetectorSource: TypeAlias = NetworkFiles | bytes  # bytes are a packed graph
 
@@ -85,4 +86,4 @@ def calibrate(source: DetectorSource, decoding: Decoding, runs: Sequence[Run]) -
 
 
 def _body(source: DetectorSource, decoding: Decoding) -> Graph:
-    return body_of(unpack(source) if isinstance(source, bytes) else load_graph(source), decoding.heads)
+    return body_of(unpack(source) if isinstance(source, bytes) else load_detector(source), decoding.heads)

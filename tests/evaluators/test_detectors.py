@@ -8,6 +8,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from network_files import normal, write_steps
 from support import TINY_CFG, shared, write, write_darknet_weights, write_onnx
 from torch import nn
 from torch.nn import functional
@@ -15,7 +16,7 @@ from torch.nn import functional
 from dse import InputError
 from dse.evaluators.detection.clustering import clustered
 from dse.evaluators.detection.detector import body_of, conv_sizes, convolutions, image_size
-from dse.evaluators.detection.detector_files import read_darknet, read_onnx_detector
+from dse.evaluators.detection.detector_files import load_detector, read_darknet, read_onnx_detector
 from dse.evaluators.detection.executor import Accelerator
 from dse.evaluators.detection.faults import FAULT, NO_FAULTS, FaultSites, draw_count
 from dse.evaluators.detection.footage import open_clip, run_of
@@ -25,7 +26,7 @@ from dse.evaluators.energy.accelerator import Array, system_energy
 from dse.evaluators.energy.technology import find_technology
 from dse.evaluators.networks.readers.darknet import reader as darknet_reader
 from dse.evaluators.networks.readers.darknet import runtime as darknet_runtime
-from dse.evaluators.networks.reading import load_graph, read_network
+from dse.evaluators.networks.reading import read_network
 from dse.evaluators.redundancy.schemes import UNPROTECTED, detect
 from dse.evaluators.redundancy.system import System
 
@@ -161,7 +162,7 @@ def test_an_onnx_detector_is_read_up_to_its_heads():
     module = Exported().eval()
     file = write_onnx(module, (1, 3, 24, 32))
     detector = read_onnx_detector(file, [[(4, 5), (9, 8)], [(20, 9)]], 1.0, False)
-    accelerator = Accelerator(body_of(load_graph(detector.files), detector.decoding.heads), Precision())
+    accelerator = Accelerator(body_of(load_detector(detector.files), detector.decoding.heads), Precision())
     heads = list(accelerator.graph.outputs.values())
     accelerator.run(IMAGE)
     coarse, fine = (out.detach()[0] for out in module(torch.tensor(IMAGE / 255).float().permute(2, 0, 1)[None]))
@@ -185,6 +186,16 @@ def test_an_onnx_detector_is_read_up_to_its_heads():
         read_onnx_detector(
             write_onnx(nn.Sequential(nn.Conv2d(3, 7, 1), nn.ELU()), (1, 3, 8, 8)), [[(4, 5)]], 1.0, False
         )
+
+
+@pytest.mark.parametrize("between", [[], [("Sigmoid", [None], {})]])
+def test_no_pass_moves_a_files_decoding_into_its_head(between):
+    weight, bias = normal(6, 3, 1, 1), normal(6)
+    steps = [("Conv", [None, weight, bias], {}), ("Transpose", [None], {"perm": [0, 2, 3, 1]}), *between]
+    steps += [("Mul", [None, np.array([8, 8, 8, 8, 1, 1], "f")], {}), ("Transpose", [None], {"perm": [0, 3, 1, 2]})]
+    detector = read_onnx_detector(write_steps([1, 3, 4, 4], steps), [[(4, 5)]], 1.0, False)
+    [[_, found]] = numbers(body_of(load_detector(detector.files), detector.decoding.heads))
+    assert found.tolist() == bias.tolist()
 
 
 def test_a_cfg_as_people_save_it():

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from network_files import normal, write_steps
 from support import TINY_CFG, write, write_onnx
 from torch import nn
 
@@ -150,6 +151,13 @@ def test_workloads_count_what_their_networks_do():
     with pytest.raises(InputError, match="ConvTranspose"):
         workload_of(read_network(write_onnx(nn.ConvTranspose2d(1, 1, 2), (1, 1, 4, 4))).graph)
     assert np.isclose(COPY.memory_mib, 1.6e9 / 2**20)
+
+
+def test_a_batch_of_weight_matrices_and_an_unfused_function_are_charged():
+    steps = [("MatMul", [None, normal(5, 4, 3)], {}), ("Exp", [None], {})]
+    graph = read_network(write_steps([5, 2, 4], steps)).graph
+    product, exponential = workload_of(graph).layers
+    assert (product.weights, product.multiply_adds, exponential.reads) == (60, graph.multiply_adds, 30)
 
 
 def test_a_users_device():

@@ -68,3 +68,11 @@ def test_peak_memory_holds_a_skip_connection_and_no_reshape():
     wide = writer.add("Reshape", writer.add("MatMul", x, normal(10, 100)), [1, 1, 100])
     y = writer.add("Add", x, writer.add("MatMul", wide, normal(100, 10)))
     assert read_network(writer.write(y)).graph.peak_activation_bytes == 4 * (10 + 100 + 10)
+
+
+def test_shared_weights_count_once():
+    writer = OnnxWriter()
+    x, weight = writer.input([1, 4]), writer.add("Identity", normal(4, 4))
+    for _ in range(3):
+        x = writer.add("Relu", writer.add("Add", writer.add("MatMul", x, weight), normal(4)))
+    assert read_network(writer.write(x)).graph.parameters == 16 + 3 * 4

@@ -53,8 +53,20 @@ def test_a_saturated_output_hides_no_inner_layer(monkeypatch):
     steps = [("MatMul", [None, normal(4, 4)], {}), ("LeakyRelu", [None], {"alpha": 0.2})]
     steps += [("Gemm", [None, normal(4, 2) / 1e3, np.full(2, 500, "f")], {}), ("Tanh", [None], {})]
     monkeypatch.setattr(LeakyRelu, "compute", lambda _, x: np.where(x < 0, 0.19 * x, x))
-    with pytest.raises(Misread, match=r"at Dense \+ LeakyRelu 'matmul0'"):
+    with pytest.raises(Misread, match="at LeakyRelu 'matmul0'"):
         read_network(write_steps([1, 4], steps))
+
+
+def test_a_saturated_activation_does_not_hide_its_own_layer(monkeypatch):
+    steps = [("Sub", [None, np.full(2, 101_325, "f")], {}), ("MatMul", [None, 1 + normal(2, 2) ** 2], {})]
+    spoil_weights(monkeypatch, lambda values: values * (2 if values.ndim == 2 else 1))
+    with pytest.raises(Misread, match="at Dense 'matmul1'"):
+        read_network(write_steps([1, 2], [*steps, ("Tanh", [None], {})]))
+
+
+def test_a_mask_of_infinities_is_no_fault():
+    steps = [("Add", [None, np.array([0, -np.inf, 0], "f")], {}), ("Softmax", [None], {})]
+    assert read_network(write_steps([1, 3], steps)).check.startswith("agrees")
 
 
 def test_a_bound_far_from_the_unit_range_is_tried(monkeypatch):
@@ -65,7 +77,7 @@ def test_a_bound_far_from_the_unit_range_is_tried(monkeypatch):
 
 def test_what_comes_before_an_unsupported_node_is_checked(monkeypatch):
     file = write_steps([1, 4], [("Tanh", [None], {}), ("Plugin", [None], {"domain": "vendor"}), ("Relu", [None], {})])
-    assert read_network(file).check.startswith("agrees")
+    assert read_network(file).check.endswith("but only before the operators that are not supported")
     monkeypatch.setattr(Tanh, "compute", lambda _, x: x)
     with pytest.raises(Misread, match="at Tanh"):
         read_network(file)

@@ -20,7 +20,7 @@ def fuse_activations(graph: Graph) -> tuple[Graph, list[str]]:
         before = builder.nodes[node.operands[0]]
         takes_one = isinstance(before.operator, Weighted | Arithmetic) and not before.activation
         if takes_one and graph.uses[node.operands[0]] == 1:
-            builder.nodes[index] = replace(before, activation=node.operator, label=node.label)
+            builder.nodes[index] = replace(before, activation=node.operator, label=node.label, inner_label=before.label)
             fused.append(node.name)
     return builder.finish(graph.outputs), gates + fused
 

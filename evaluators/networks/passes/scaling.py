@@ -17,6 +17,7 @@ from dse.evaluators.networks.operators.windows import MaxPool
 from dse.evaluators.networks.tensors import Array
 
 _PASSED_THROUGH = (Reshape, Transpose, MaxPool)
+_LONGEST_PATH = 16
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,7 @@ def _fold_into_earlier(graph: Graph, builder: Builder, index: int, affine: Affin
         return False
     if (gain != 1).any():
         weight = weight * gain.reshape(-1, *[1] * (weight.ndim - 1))
-    if not _set_numbers(builder, path[0], weight, bias * gain + offset):
+    if not _set_numbers(graph, builder, path[0], weight, bias * gain + offset):
         return False
     for step in path:
         builder.change(step, label=None)
@@ -137,7 +138,7 @@ def _absorb_before(graph: Graph, builder: Builder, index: int) -> Node | None:
     grouped = weight.reshape(groups, len(weight) // groups, weight.shape[1], -1)
     gain, offset = gain.reshape(groups, 1, -1, 1), offset.reshape(groups, 1, -1, 1)
     bias = bias + (grouped * offset).sum(axis=(2, 3)).ravel()
-    if not _set_numbers(builder, index, (grouped * gain).reshape(weight.shape), bias):
+    if not _set_numbers(graph, builder, index, (grouped * gain).reshape(weight.shape), bias):
         return None
     reader = path[1] if len(path) > 1 else index
     builder.change(reader, operands=(affine.source, *builder.nodes[reader].operands[1:]))
@@ -149,7 +150,10 @@ def _absorb_before(graph: Graph, builder: Builder, index: int) -> Node | None:
 def _path_back(graph: Graph, builder: Builder, last: int) -> list[int]:
     """Some node, and the reshapes and pools from it to `last`. Empty if anything else reads one of them."""
     path = [last]
-    while isinstance((node := builder.nodes[path[-1]]).operator, _PASSED_THROUGH) and not node.activation:
+    while len(path) < _LONGEST_PATH:
+        node = builder.nodes[path[-1]]
+        if not isinstance(node.operator, _PASSED_THROUGH) or node.activation:
+            break
         path.append(node.operands[0])
     return path[::-1] if all(graph.uses[step] == 1 for step in path) else []
 
@@ -190,12 +194,17 @@ def _numbers(builder: Builder, layer: Node) -> tuple[Array, Array]:
     return weight, bias[0] if bias else np.zeros(len(weight))
 
 
-def _set_numbers(builder: Builder, index: int, weight: Array, bias: Array) -> bool:
+def _set_numbers(graph: Graph, builder: Builder, index: int, weight: Array, bias: Array) -> bool:
     """False if they would overflow the layer's type."""
     layer = builder.nodes[index]
     with np.errstate(over="ignore"):
         rounded = [values.astype(layer.result.type, copy=False) for values in (weight, bias)]
     if not all(np.isfinite(values).all() for values in rounded):
         return False
-    builder.change(index, operands=(layer.operands[0], *map(builder.constant, rounded)))
+    x, stored = layer.operands[:2]
+    if rounded[0] is not builder.weights[stored]:  # weights that stay as they are may be shared
+        if stored >= len(graph.nodes):  # those of an earlier folding
+            del builder.weights[stored]
+        stored = builder.constant(rounded[0])
+    builder.change(index, operands=(x, stored, builder.constant(rounded[1])))
     return True
