@@ -1,131 +1,158 @@
-"""The kernel that the search finds, against ONNX Runtime and emx-onnx-cgen, one input at a time on one core.
+"""The kernel that the search finds, against the faster of LiteRT with XNNPACK and ONNX Runtime, and against the C of
+emx-onnx-cgen: one input at a time on one core. Arguments choose the cases whose names hold them.
 
-EMX_ONNX_CGEN_PATH names a folder that holds that package, and ACAS_NNET an ACAS Xu file.
+docs/benchmarks.md names the variables that say where the networks and emx-onnx-cgen are.
 """
 
+import contextlib
 import os
 import re
 import shlex
+import sys
 import tempfile
-from collections import defaultdict
+import warnings
 from pathlib import Path
 from statistics import geometric_mean
 
 import numpy as np
-from onnx import TensorProto, helper, numpy_helper
 
 import dse
 from benchmarks import kernel_peers
-from benchmarks.harness import best_seconds, emit, emit_missing, find_peer, remark
-from dse.evaluators.networks.interpreter import run_exactly
+from benchmarks.harness import emit, emit_missing, find_peer, remark
+from dse.evaluators.networks.interpreter import run
+from dse.evaluators.networks.packing import unpack
 from dse.evaluators.networks.reading import read_network
-from dse.evaluators.timing.plan import Outline
-from dse.evaluators.timing.sources import kernel_chain, open_chain, random_network, without_scaling
+from dse.evaluators.timing.sources import random_network
 
-BUDGET = 16
-L2_BYTES = 1 << 20
-ACAS = Path(
-    os.environ.get("ACAS_NNET", Path(__file__).parents[2] / "shared/data/acas/ACASXU_run2a_1_1_batch_2000.nnet")
-)
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from benchmarks.peer_formats import as_onnx, as_tflite, idle_tflite
 
-
-def cases():
-    for depth in (1, 2, 4, 8):
-        for width in (32, 64, 128, 256, 512):
-            sizes = [6, *[width] * depth, 1]
-            yield f"{width}x{depth}", open_chain(random_network(sizes)), {"layers": sizes}
-    if ACAS.exists():
-        yield "acas", without_scaling(kernel_chain(read_network(ACAS).graph)), {"network": ACAS, "normalise": False}
-    else:
-        remark("ACAS Xu is left out; set ACAS_NNET")
+DATA = Path(__file__).parents[2] / "shared/data"
+NETWORKS = Path(os.environ.get("NETWORKS", DATA / "networks"))
+DETECTORS = Path(os.environ.get("DETECTORS", DATA / "detector"))
+LIDAR_NETS = Path(os.environ.get("TINY_LIDAR_NET", "absent"))
+TARGETS = {"native": ["-march=native"], "avx2": ["-march=haswell"]}
+BUDGET = 12
+L1_BYTES = 48_000
 
 
-def as_torch_exports_it(chain):
-    nodes = []
-    weights = []
-    value = "x"
-    for index, link in enumerate(chain.links):
-        names = f"w{index}", f"b{index}"
-        weights += map(numpy_helper.from_array, (chain.matrix(link), chain.bias(link)), names)
-        nodes.append(helper.make_node("Gemm", [value, *names], [value := f"z{index}"], transB=1))
-        if link.activation:
-            nodes.append(helper.make_node("Relu", [value], [value := f"a{index}"]))
-    ends = (("x", chain.inputs), (value, link.shape.filters))
-    graph = helper.make_graph(
-        nodes, "g", *([helper.make_tensor_value_info(n, TensorProto.FLOAT, [1, s])] for n, s in ends), weights
-    )
-    return helper.make_model(
-        graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)]
-    ).SerializeToString(), value
+def cases(folder):
+    for name in ("resnet8_fp32", "resnet8_int8", "kws_int8", "ad_fp32", "ad_int8"):
+        yield name, lambda name=name: NETWORKS / f"mlperf_{name}.tflite"
+    yield "tinylidarnet_fp32", lambda: LIDAR_NETS / "TLN_L_noquantized.tflite"
+    yield "tinylidarnet_int8", lambda: LIDAR_NETS / "TLN_L_int8.tflite"
+    yield "fastestdet_fp32", lambda: DETECTORS / "FastestDet.onnx"
+    for name in ("mobilenet_v2", "resnet18"):
+        yield f"{name}_fp32", lambda name=name: exported(name, folder / f"{name}.onnx")
+    for width, depth in ((64, 4), (512, 8)):
+        yield f"dense_{width}x{depth}_fp32", lambda w=width, d=depth: dense([6, *[w] * d, 1], folder / f"{w}.onnx")
 
 
-def searched(settings, storage, folder, x, outputs):
+def exported(name, file):
+    if os.environ.get("MODEL_ZOO_PATH"):
+        import torch
+        from model_zoo import published_model
+
+        module, shape = published_model(name)
+        with warnings.catch_warnings(action="ignore"):
+            torch.onnx.export(module, torch.zeros(shape), file, dynamo=False)
+    return file
+
+
+def dense(sizes, file):
+    file.write_bytes(as_onnx(unpack(random_network(sizes)))[0])
+    return file
+
+
+def searched(file, flags, folder, x, like):
     """The fastest design, compiled from the files that `dse emit` writes."""
     study = dse.Study(
         problem="cpu_tiling",
-        parameters={"storage": storage},
         objectives={"cycles": "min"},
-        search={"budget": BUDGET, "fresh_seeds": 1},
-        settings={**settings, "references": False, "sampling": {"runs": 30, "max_s": 0.2}},
+        search={"budget": BUDGET, "fresh_seeds": 2, "max_seeds": 0},
+        settings={
+            "network": file,
+            "references": False,
+            "sampling": {"runs": 30, "max_s": 0.5},
+            "target": {"flags": flags},
+        },
     )
     result = dse.run(study, folder, cache=folder / "cache")
-    kernel, _, weights, test, _ = dse.emit(result, result.front[0].number, cache=folder / "cache")
-    command = shlex.split(re.search(r"^   (.*) model\.c", test.read_text(), re.MULTILINE)[1])
-    return kernel_peers.compiled(command, [kernel, weights], "model_run", x, outputs), command, [kernel, weights]
+    files = {each.name: each for each in dse.emit(result, cache=folder / "cache")}
+    command = shlex.split(re.search(r"^   (.*) model\.c", files["model_test.c"].read_text(), re.MULTILINE)[1])
+    return kernel_peers.compiled(command, [files["model.c"], files["model_weights.c"]], "model_run", x, like)
 
 
 def side_by_side(runners):
-    """Microseconds: the best of 15 turns of 20 ms each."""
-    calls = {name: int(0.02 / min(runner.seconds(20), runner.seconds(20))) + 1 for name, runner in runners.items()}
-    turns = [{name: runner.seconds(calls[name]) for name, runner in runners.items()} for _ in range(15)]
-    return {name: 1e6 * min(turn[name] for turn in turns) for name in runners}
+    """Microseconds: the 10th percentile of 25 turns of about 20 ms each."""
+    calls = {name: int(0.02 / max(runner.seconds(3), runner.seconds(3), 1e-7)) + 1 for name, runner in runners.items()}
+    turns = [{name: runner.seconds(calls[name]) for name, runner in runners.items()} for _ in range(25)]
+    return {name: 1e6 * np.percentile([turn[name] for turn in turns], 10) for name in runners}
 
 
-def compare(name, chain, settings, folder, with_emx):
-    outline = Outline.of(chain)
-    model, last = as_torch_exports_it(chain)
-    job = np.random.default_rng(0).uniform(-0.5, 0.5, outline.inputs).astype(np.float32), outline.outputs
-    ours, command, sources = searched(settings, ["fp32"], folder / "fp32", *job)
-    runners = {"ours": ours, "onnxruntime": kernel_peers.ort(model, ("x", last), *job)}
+def compare(name, file, folder, with_emx):
+    graph = read_network(file).graph
+    tensor = graph.nodes[graph.inputs[0]].result
+    rng = np.random.default_rng(0)
+    x = (rng.random(tensor.shape) if tensor.is_float else rng.integers(-128, 128, tensor.shape)).astype(tensor.type)
+    [exact] = run(graph, [x])
+    like = np.ascontiguousarray(exact)
+    runners = {target: searched(file, flags, folder / target, x, like) for target, flags in TARGETS.items()}
+    if file.suffix == ".onnx":
+        model, names = file.read_bytes(), (graph.nodes[graph.inputs[0]].name, *graph.outputs)
+        channels_last = np.ascontiguousarray(np.moveaxis(x, 1, -1))
+        runners["litert"] = kernel_peers.litert(as_tflite(graph), idle_tflite(), channels_last)
+    else:
+        model, names = as_onnx(graph)
+        runners["litert"] = kernel_peers.litert(file.read_bytes(), idle_tflite(), x)
+    runners["onnxruntime"] = kernel_peers.ort(model, names, x, like)
     if with_emx:
-        runners["emx-onnx-cgen"] = kernel_peers.emx(model, folder / "emx", *job)
-    if 4 * outline.parameters > L2_BYTES:
-        runners["16-bit"] = searched(settings, ["fp16", "bf16"], folder / "16-bit", *job)[0]
+        runners["emx-onnx-cgen"] = kernel_peers.emx(model, folder / "emx", x, like)
     times = side_by_side(runners)
-    exact = run_exactly(chain.graph, job[0][None])[0]
-    for key, runner in runners.items():
-        np.testing.assert_allclose(runner.output, exact, atol=0.05 if key == "16-bit" else 1e-4)
+    numbers = name.rpartition("_")[2]
+    for key, runner in runners.items():  # other runtimes round their integers differently
+        output = np.moveaxis(runner.output, -1, 1) if key == "litert" and exact.ndim == 4 else runner.output
+        slack = 0.1 if numbers == "int8" and key not in TARGETS else 1e-3
+        np.testing.assert_allclose(output, exact, atol=slack * max(np.ptp(exact.astype(float)), 1), err_msg=key)
 
-    def share(key, weight_bytes):
-        size = weight_bytes * outline.parameters
-        if size <= 48_000:
-            return {}
-        return {"share_of_bandwidth": round(1e6 * kernel_peers.read_seconds(size) / times[key], 2)}
+    limits = {target: kernel_peers.limits(flags, folder / target)[numbers] for target, flags in TARGETS.items()}
 
-    peers = ["onnxruntime", "emx-onnx-cgen"] if with_emx else ["onnxruntime"]
-    for peer in peers:
-        emit(f"{name} fp32", peer, times["ours"], times[peer], "us", **share("ours", 4))
-    if "16-bit" in times:
-        emit(f"{name} 16-bit", "onnxruntime", times["16-bit"], times["onnxruntime"], "us", **share("16-bit", 2))
-    if outline.parameters > 1_800_000:
-        seconds = best_seconds(lambda: kernel_peers.compiled(command, sources, "model_run", *job), 1)
-        remark(f"{name}: the emitted files compile in {seconds:.2f} s with {command[0]}")
-    return times
+    def share(key):
+        return round(graph.multiply_adds / times[key] / limits.get(key, limits["native"]), 2)
+
+    peer = min(("litert", "onnxruntime"), key=times.__getitem__)
+    more = {"share_of_limit": share("native"), "peers_share": share(peer), "litert": round(times["litert"], 2)}
+    more |= {
+        "onnxruntime": round(times["onnxruntime"], 2),
+        "avx2": round(times["avx2"], 2),
+        "avx2_share": share("avx2"),
+    }
+    if graph.weight_bytes > L1_BYTES:
+        more["share_of_bandwidth"] = round(1e6 * kernel_peers.read_seconds(graph.weight_bytes) / times["native"], 2)
+    emit(name, peer, times["native"], times[peer], "us", **more)
+    if with_emx:
+        emit(name, "emx-onnx-cgen", times["native"], times["emx-onnx-cgen"], "us")
+    return times["native"], times[peer], any(node.operator.kind == "Conv" for node in graph.nodes)
 
 
 def main():
     with_emx = find_peer("emx_onnx_cgen", "EMX_ONNX_CGEN_PATH")
-    pairs = defaultdict(list)
     if not with_emx:
-        emit_missing("fp32", "emx-onnx-cgen", "set EMX_ONNX_CGEN_PATH")
-    for name, chain, settings in cases():
-        with tempfile.TemporaryDirectory() as folder:
-            times = compare(name, chain, settings, Path(folder), with_emx)
-        pairs["onnxruntime"].append((times["ours"], times["onnxruntime"]))
-        if with_emx and len(chain.links) > 2:
-            pairs["emx-onnx-cgen"].append((times["ours"], times["emx-onnx-cgen"]))
-    for peer, both in pairs.items():
-        emit("geometric mean fp32", peer, *map(geometric_mean, zip(*both, strict=True)), "us", networks=len(both))
+        emit_missing("all", "emx-onnx-cgen", "set EMX_ONNX_CGEN_PATH")
+    pairs = []
+    with tempfile.TemporaryDirectory() as top, contextlib.chdir(top):
+        for name, find in cases(Path(top)):
+            if sys.argv[1:] and not any(part in name for part in sys.argv[1:]):
+                continue
+            if not (file := find()).exists():
+                remark(f"{name} is left out, since {file.name} was not found")
+                continue
+            *times, convolutional = compare(name, file, Path(top, name), with_emx)
+            if convolutional:
+                pairs.append(times)
+    if pairs:
+        ours, theirs = map(geometric_mean, zip(*pairs, strict=True))
+        emit("convolutional, geometric mean", "the faster", ours, theirs, "us", networks=len(pairs))
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from dse.core.imported import Imported
 from dse.core.schema import Schema, parse
 from dse.core.section import Grid
 from dse.evaluators.codegen.simplify import simplify
-from dse.evaluators.detection.detector_files import last_convolutions
+from dse.evaluators.detection.detector_files import last_convolutions, without_decoding
 from dse.evaluators.gpu.workload import workload_of
 from dse.evaluators.networks.graph import Graph
 from dse.evaluators.networks.input_shapes import InputShapes
@@ -21,7 +21,7 @@ from dse.evaluators.networks.summary import describe, layer_rows
 _USES: dict[str, Callable[[Graph], object]] = {
     "a GPU tenant": workload_of,
     "a C kernel": simplify,
-    "a detector's accelerator": last_convolutions,
+    "a detector's accelerator": lambda graph: last_convolutions(without_decoding(graph)),
 }
 
 

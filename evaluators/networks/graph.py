@@ -33,6 +33,9 @@ class Node:
 
     name: str = ""
     label: Label | None = None
+    inner_label: Label | None = None
+    """That of what the operator gives, before the activation."""
+
     merged: tuple[str, ...] = ()
     """The names of the file's other nodes whose work it does."""
 

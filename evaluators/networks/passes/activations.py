@@ -21,7 +21,11 @@ def fuse_activations(graph: Graph) -> tuple[Graph, list[str]]:
         takes_one = isinstance(before.operator, Weighted | Arithmetic) and not before.activation
         if takes_one and graph.uses[node.operands[0]] == 1:
             builder.nodes[index] = replace(
-                before, activation=node.operator, label=node.label, merged=before.merged + node.names
+                before,
+                activation=node.operator,
+                label=node.label,
+                inner_label=before.label,
+                merged=before.merged + node.names,
             )
             fused.append(node.name)
     return builder.finish(graph.outputs), gates + fused
