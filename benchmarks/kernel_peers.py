@@ -116,7 +116,8 @@ typedef floats vector; enum { EACH = 1 };
 #define STEP(s) s = V(dpbusd_epi32)(s, a, a); __asm__ volatile("" : "+v"(s));
 typedef ints vector; enum { EACH = 4 };
 #else
-#define STEP(s) __asm__ volatile("" : "+v"(a)); s = V(add_epi32)(s, V(madd_epi16)(a, a)); __asm__ volatile("" : "+v"(s));
+#define STEP(s) __asm__ volatile("" : "+v"(a)); \\
+    s = V(add_epi32)(s, V(madd_epi16)(a, a)); __asm__ volatile("" : "+v"(s));
 typedef ints vector; enum { EACH = 2 };
 #endif
 void peak(const float *x, float *done)

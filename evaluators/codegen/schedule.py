@@ -24,6 +24,7 @@ from dse.evaluators.networks.tensors import Shape, Tensor
 
 QUAD = 4  # the bytes that one product of integers takes
 _PORT_ELEMENTS = {"float16": "float", "float32": "float", "float64": "double", "int8": "int8", "uint8": "code"}
+_WORTH_A_COPY = 8  # results of one reduction
 _MOST_FUSED = 40  # operands and formulas in one sweep
 
 
@@ -119,8 +120,7 @@ class _Scheduler:
             for part, formula in formulas.pool_regions(node, source, self._views[x], result):
                 self.steps.append(Sweep(node.names, operator.kind, part, formula))
         elif isinstance(operator, Reduction):
-            result = _fresh(node.result, self._views[x].order)
-            self._sweep(index, node, result, formulas.reduction(node, source, self._views[x]))
+            self._add_reduction(index, node, operator)
         elif isinstance(operator, Softmax):
             self._add_softmax(index, node, operator)
         elif not (isinstance(operator, Add) and self._add_to_a_layer(index, node)):
@@ -226,6 +226,14 @@ class _Scheduler:
                     self.steps.append(Sweep(node.names, "fill", whole.sliced(axis, first, count), value))
             whole = whole.sliced(axis, before[axis], length - before[axis] - after[axis])
         return whole
+
+    def _add_reduction(self, index: int, node: Node, reduction: Reduction) -> None:
+        """A maximum of single values is slow without branches, so a copy puts the results side by side."""
+        x = self._views[node.operands[0]]
+        if reduction.selects and node.result.size >= _WORTH_A_COPY and x.order[-1] in reduction.axes:
+            x = self._copy(x, node, (*reduction.axes, *(axis for axis in x.order if axis not in reduction.axes)))
+        formula = formulas.reduction(node, self._graph.nodes[node.operands[0]].result, x)
+        self._sweep(index, node, _fresh(node.result, x.order), formula)
 
     def _add_gather(self, index: int, node: Node, gather: Gather) -> None:
         x = self._views[node.operands[0]]

@@ -1,4 +1,4 @@
-"""See a graph as a chain of dense layers and 1-D convolutions, for the back ends that run only those.
+"""See a graph as a chain of dense layers and 1-D convolutions, as the trainers and the fast pass run it.
 
 They hold each layer's values as [position, channel]. Reshapes and transposes cost them nothing: following where
 each element lies in that buffer tells how a layer's weights must be ordered.
@@ -79,8 +79,6 @@ class Chain:
     links: tuple[Link, ...]
     scaling: Scaling
     scaling_nodes: tuple[int, ...]
-    outputs_by_channel: bool
-    """Whether the network gives them as [channel, position], and not as they are held."""
 
     @property
     def inputs(self) -> int:
@@ -122,7 +120,7 @@ def as_chain(graph: Graph, use: str = "a chain of layers") -> Chain:
             refuse_nodes(graph, use, {index: str(reason)})
     if not walk.links:
         raise Refused(f"{use} needs a dense layer or a convolution")
-    return walk.finish(use)
+    return walk.finish()
 
 
 def _fault(graph: Graph, node: Node) -> str:
@@ -203,13 +201,8 @@ class _Walk:
         if node.activation:
             self._activate(index, node.activation)
 
-    def finish(self, use: str) -> Chain:
-        places = self._places.ravel()
-        as_held = np.array_equal(places, np.arange(len(places)))
-        if not as_held and not np.array_equal(places, _by_channel(self._channels, len(places)).ravel()):
-            raise Refused(f"{use} cannot give its outputs in this order")
-        nodes = tuple(dict.fromkeys(self._scaling_nodes))
-        return Chain(self._graph, tuple(self.links), self._scaling, nodes, outputs_by_channel=not as_held)
+    def finish(self) -> Chain:
+        return Chain(self._graph, tuple(self.links), self._scaling, tuple(dict.fromkeys(self._scaling_nodes)))
 
     def _require_channels_innermost(self) -> int:
         """Returns their number."""

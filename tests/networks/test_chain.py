@@ -10,11 +10,10 @@ from support import shared, write, write_onnx
 from torch import nn
 
 from dse import InputError
-from dse.evaluators.networks.interpreter import run_exactly
+from dse.evaluators.networks.chain import as_chain
+from dse.evaluators.networks.many_cases import run_exactly
 from dse.evaluators.networks.reading import read_network
-from dse.evaluators.timing.plan import Arithmetic
-from dse.evaluators.timing.reference import plain_loop
-from dse.evaluators.timing.sources import kernel_chain, without_scaling
+from dse.evaluators.timing.sources import without_scaling
 
 NNET = """// two inputs, two hidden neurons, one output
 2,2,1,2,
@@ -34,12 +33,25 @@ NNET = """// two inputs, two hidden neurons, one output
 
 
 def read_chain(file):
-    return kernel_chain(read_network(file).graph)
+    return as_chain(read_network(file).graph)
 
 
 def forward(chain, cases):
-    """By the loop that a kernel is held to."""
-    return plain_loop(chain, Arithmetic(), np.asarray(cases, np.float32))
+    """From the chain's own matrices and scaling."""
+    scaling = chain.scaling
+    x = (np.clip(cases, scaling.low, scaling.high) - scaling.mean) / scaling.range
+    for link in chain.links:
+        shape = link.shape
+        windows = np.lib.stride_tricks.sliding_window_view(x, shape.terms, 1)[:, :: shape.stride * shape.channels]
+        y = (windows @ chain.matrix(link).T + chain.bias(link))[:, : shape.positions // shape.pool * shape.pool]
+        y = y.reshape(len(x), -1, shape.pool, shape.filters).max(axis=2)
+        y = link.activation.compute(y) if link.activation else y
+        x = y.reshape(len(x), -1)
+    return x * scaling.output_range + scaling.output_mean
+
+
+def exactly(graph, cases):
+    return run_exactly(graph, [cases.reshape(len(cases), *graph.nodes[0].shape)])[0].reshape(len(cases), -1)
 
 
 @pytest.mark.parametrize("text", [NNET, "\ufeff" + NNET.replace("\n", " \r\n\r\n"), NNET.replace(",\n", "\n")])
@@ -66,12 +78,12 @@ def test_a_damaged_nnet_is_read_or_refused(at, length, piece):
 def test_acas_xu_gives_the_published_vector_and_its_two_forms_agree():
     chain = read_chain(shared("acas/ACASXU_run2a_1_1_batch_2000.nnet"))
     raw = [-0.02119886, -0.01871421, -0.01876629, -0.01876213, -0.01876046]
-    np.testing.assert_allclose(run_exactly(without_scaling(chain).graph, np.zeros((1, 5)))[0], raw, atol=2e-8)
-    physical = run_exactly(chain.graph, np.array([[19791.091, 0, 0, 650, 600]]))[0]
+    np.testing.assert_allclose(exactly(without_scaling(chain).graph, np.zeros((1, 5)))[0], raw, atol=2e-8)
+    physical = exactly(chain.graph, np.array([[19791.091, 0, 0, 650, 600]]))[0]
     np.testing.assert_allclose(physical, np.array(raw) * 373.94992 + 7.51888402, atol=1e-5)
     text, graph = (read_chain(shared(f"acas/TestNetwork2.{suffix}")) for suffix in ("nnet", "onnx"))
     cases = np.random.default_rng(0).uniform(text.scaling.low, text.scaling.high, (50, 5))  # only .nnet clips
-    np.testing.assert_allclose(run_exactly(text.graph, cases), run_exactly(graph.graph, cases), rtol=1e-5, atol=1e-3)
+    np.testing.assert_allclose(exactly(text.graph, cases), exactly(graph.graph, cases), rtol=1e-5, atol=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -102,7 +114,9 @@ def test_acas_xu_gives_the_published_vector_and_its_two_forms_agree():
 def test_torch_exports(module, shape):
     x = normal(*shape)
     ours = forward(read_chain(write_onnx(with_random_statistics(module), shape)), x.reshape(1, -1))
-    np.testing.assert_allclose(ours.ravel(), module(torch.from_numpy(x)).detach().numpy().ravel(), atol=1e-5)
+    theirs = module(torch.from_numpy(x)).detach().numpy()
+    by_position = np.moveaxis(theirs, 1, -1) if theirs.ndim > 2 else theirs
+    np.testing.assert_allclose(ours.ravel(), by_position.ravel(), atol=1e-5)
 
 
 def test_weights_as_either_operand_and_normalisation():
@@ -135,16 +149,3 @@ def test_scikit_learns_scaler_and_a_scaled_output():
     steps += [("Tanh", [None], {}), ("Mul", [None, np.float32(0.4)], {}), ("Sub", [np.float32(1), None], {})]
     expected = 1 - 0.4 * np.tanh((x - mean) * gain @ w)
     np.testing.assert_allclose(forward(read_chain(write_steps([1, 3], steps)), [x])[0], expected, atol=1e-5)
-
-
-def test_all_that_a_kernel_lacks_is_named_with_what_still_works():
-    module = nn.Sequential(nn.Conv1d(1, 2, 3, padding=1), nn.AvgPool1d(2), nn.Flatten(), nn.Linear(8, 3), nn.Softmax(1))
-    with pytest.raises(InputError) as refusal:
-        read_chain(write_onnx(module, (1, 1, 8)))
-    assert str(refusal.value).split("\n") == [
-        "a C kernel cannot take these operators:",
-        "- Conv at '/0/Conv': it is padded or dilated",
-        "- AveragePool at '/1/AveragePool': it is not supported",
-        "- Softmax at '/4/Softmax': it is not supported",
-        "The closed loop can still run the file through its runtime, and it can be a GPU tenant.",
-    ]

@@ -1,14 +1,26 @@
+import ctypes
+import json
 import shutil
 import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
-from support import cli, write
+import torch
+from support import cli, shared, write, write_onnx
+from torch import nn
 
 import dse
+from dse.evaluators.codegen.choices import Arithmetic
 from dse.evaluators.energy.technology import FP32, Width, find_technology
+from dse.evaluators.networks.chain import as_chain
+from dse.evaluators.networks.packing import pack
+from dse.evaluators.networks.reading import read_network
 from dse.evaluators.timing import rapl
+from dse.evaluators.timing.accuracy import measure_error
+from dse.evaluators.timing.real_inputs import draw, read_test_set, within
+from dse.evaluators.timing.sources import dense_chain
+from dse.native.toolchain import find_compiler, native_flags
 
 ONE_DESIGN = {
     "layout": ["panels"], "lanes": [1], "neurons": [2], "block": [0], "unroll": [2], "prefetch": [0], "sums": [2],
@@ -138,3 +150,130 @@ def test_the_energy_model_passes_through_its_table_and_predicts_bf16():
     assert old.multiply_add_pj(Width(8), Width(32)) == pytest.approx(0.3)
     assert new.multiply_add_pj(brain, brain) == pytest.approx(0.21 + 0.11, rel=0.05)  # published, and not in our table
     np.testing.assert_allclose([old.sram_pj(8, size) for size in (8, 32, 1024)], [10, 20, 100])
+
+
+def own_network(module, shape, cases=None, labels=None, **keys):
+    """A study of one tiling, in every arithmetic that the inputs allow."""
+    write_onnx(module, shape)
+    if cases is not None:
+        np.savez("test.npz", inputs=cases, **({} if labels is None else {"labels": labels}))
+        keys["test_set"] = "test.npz"
+    plan = study(layers=None, network="own.onnx", **keys)
+    offered = {"compiler": ["gcc"], "level": ["O1"], "sums": [1], "fused": [False]}
+    if not any(isinstance(part, nn.Conv2d) for part in module):
+        offered = {name: values for name, values in ONE_DESIGN.items() if name != "storage"} | offered
+    return plan.model_copy(update={"parameters": offered})
+
+
+def emitted_function(result, trial, outputs):
+    files = dse.emit(result, trial.number, f"out{trial.number}")
+    library = files[0].with_name("model.so")
+    subprocess.run(
+        ["cc", "-shared", "-fPIC", files[0], files[0].with_name("model_weights.c"), "-o", library], check=True
+    )
+    run = ctypes.CDLL(str(library.absolute())).model_run
+
+    def on_each(cases):
+        found = np.zeros((len(cases), outputs), np.float32)
+        for case, row in zip(cases, found, strict=True):
+            run(ctypes.c_void_p(case.ctypes.data), ctypes.c_void_p(row.ctypes.data))
+        return found
+
+    return on_each
+
+
+def in_engineering_units():
+    """Pressure in pascals, an angle and a speed. One output is a thousand times the other."""
+    torch.manual_seed(0)
+    middle, spread = np.array([101_325, 0, 30], "f"), np.array([4000, 0.04, 10], "f")
+    module = nn.Sequential(nn.Linear(3, 24), nn.Tanh(), nn.Linear(24, 2)).requires_grad_(False)
+    module[0].weight /= torch.tensor(spread)
+    module[0].bias -= module[0].weight @ torch.tensor(middle)
+    module[2].weight[0] *= 1000
+    return module, (middle + spread * np.random.default_rng(0).uniform(-1, 1, (4000, 3))).astype("f")
+
+
+@pytest.mark.slow
+def test_the_error_is_that_of_the_emitted_c_on_inputs_that_the_study_never_saw():
+    module, cases = in_engineering_units()
+    result = dse.run(own_network(module, (1, 3), cases[:3000]), workers=0)
+    exact = module.double()(torch.tensor(cases[3000:]).double()).numpy()
+    errors = {}
+    for trial in result.trials:
+        found = emitted_function(result, trial, 2)(cases[3000:])
+        held_out = (np.abs(found - exact).max(axis=0) / np.ptp(exact, axis=0)).max()
+        assert trial.metrics["error"] / 1.6 < held_out < 1.3 * trial.metrics["error"]
+        errors[trial.design.get("storage", "integer")] = trial.metrics["error"]
+    assert errors["fp32"] < 1e-4 < errors["fp16"] < 0.02 < errors["integer"] and len(errors) == 5
+    assert "Error of each output" in Path(result.folder, "report.html").read_text()
+
+
+def test_with_no_known_inputs_only_fp32_is_tried():
+    plan = own_network(in_engineering_units()[0], (1, 3))
+    checked = dse.check(plan, overrides={"parameters.storage": ["fp32", "int8"]})
+    assert checked["evaluations"] == 1 and "needs settings.test_set" in checked["caution"]
+    with pytest.raises(dse.InputError, match=r"needs settings\.test_set"):
+        dse.check(plan, overrides={"parameters.storage": ["bf16"]})
+    assert dse.check(plan, overrides={"settings.input_range": [0, 2e5]})["evaluations"] == 4
+
+
+@pytest.mark.slow
+def test_a_search_within_the_files_bounds_finds_no_less_than_more_uniform_inputs_do():
+    graph = read_network(shared("acas/ACASXU_run2a_1_1_batch_2000.nnet")).graph
+    scaling = as_chain(graph).scaling
+    real = within(graph, scaling.low, scaling.high)
+    others = {"cases": draw(graph, real, 100_000, np.random.default_rng(5))}
+    searched, sampled = (measure_error(pack(graph), pack(graph), Arithmetic("bf16"), each) for each in (real, others))
+    assert searched["error"] >= sampled["error"] > 0.01
+
+
+@pytest.mark.slow
+def test_a_convolutional_classifier_is_tuned_quantised_and_traced():
+    torch.manual_seed(0)
+    layers = nn.Conv2d(2, 24, 3, padding=1), nn.ReLU(), nn.Conv2d(24, 24, 3, padding=1), nn.ReLU()
+    module = nn.Sequential(*layers, nn.Conv2d(24, 24, 3, padding=1), nn.ReLU(), nn.Flatten(), nn.Linear(24 * 36, 4))
+    images = torch.randn(40, 2, 6, 6)
+    labels = module(images).argmax(1).numpy()
+    labels[:10] = (labels[:10] + 1) % 4
+    plan = own_network(module, (1, 2, 6, 6), images.numpy(), labels)
+    lanes = max(find_compiler("gcc", native_flags()).lanes)
+    few = {"parameters.storage": ["fp32"], "parameters.fusion": [True], "parameters.lanes": [lanes]}
+    result = dse.run(plan, workers=0, overrides=few)
+    in_floats, in_integers = result.trials
+    assert (in_floats.metrics["accuracy"], in_floats.metrics["top_changed"]) == (0.75, 0)
+    assert in_floats.metrics["error"] < 1e-5 and 1e-3 < in_integers.metrics["error"] < 0.3
+    assert in_integers.metrics["arena_kb"] < in_floats.metrics["arena_kb"] / 2
+    assert in_floats.metrics["memory_kb"] == pytest.approx(in_floats.metrics["flash_kb"] + in_floats.metrics["ram_kb"])
+    np.testing.assert_allclose(
+        emitted_function(result, in_floats, 4)(images.numpy()), module(images).detach(), atol=1e-5
+    )
+    functions = json.loads(Path("out0/model_trace.json").read_text())["functions"]
+    assert functions["/2/Conv"] == functions["/3/Relu"] != [] and functions["/6/Flatten"] == []
+    assert f"static void {functions['/7/Gemm'][0]}(" in Path("out0/model.c").read_text()
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["a,b,c,label\n1,2.5,3,1\n4,5,6,0\n", "\ufeffLabel;a;b;c\r\n1;1;2,5;3\r\n\r\n0;4;5;6\r\n", "1\t2.5\t3\n4\t5\t6"],
+)
+def test_a_test_set_as_a_table(text):
+    real = read_test_set(write("t.csv", text), dense_chain([3, 2]).graph)
+    assert real["cases"][0].tolist() == [[[1, 2.5, 3]], [[4, 5, 6]]]
+    assert list(real.get("labels", [1, 0])) == [1, 0] and ("labels" in real) == ("abel" in text)
+
+
+@pytest.mark.parametrize(
+    ("arrays", "message"),
+    [
+        ({"x": np.zeros((4, 6))}, "should hold the array 'inputs', but holds x"),
+        ({"inputs": np.zeros((4, 3, 2))}, r"each case has the shape \[3, 2\], but the network takes \[1, 6\]"),
+        ({"inputs": np.full((4, 6), np.nan)}, "blank, NaN or infinite"),
+        ({"inputs": np.zeros((1, 6))}, "two cases or more"),
+        ({"inputs": np.zeros((4, 6)), "labels": np.array([0, 1, 2, 3])}, "from 0 to 2"),
+        ({"inputs": np.array([{}] * 4)}, "not a readable .npz"),
+    ],
+)
+def test_a_bad_test_set_is_named(arrays, message):
+    np.savez("t.npz", **arrays)
+    with pytest.raises(dse.InputError, match=f"settings.test_set: t.npz: .*{message}"):
+        dse.check(study(test_set="t.npz"))
