@@ -105,7 +105,7 @@ def write_ring(image="ring.png", negate=False, yaw=0.0, wall=0, mode="L"):
 def write_onnx(module, shape, name="own.onnx"):
     import torch
 
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # the newer exporter takes seconds
+    with warnings.catch_warnings(action="ignore"):  # the newer exporter takes seconds
         torch.onnx.export(module, torch.zeros(shape), name, dynamo=False)
     return Path(name)
 

@@ -52,6 +52,11 @@ def _times(variable: str, stride: int) -> str:
     return variable if stride == 1 else f"({variable} * {stride}U)"
 
 
+def restrict(lanes: int) -> str:
+    """MISRA C forbids the qualifier, and the portable form does without it."""
+    return "restrict " if lanes > 1 else ""
+
+
 def c_float(value: float) -> str:
     """Hexadecimal, which every compiler reads exactly."""
     return f"{_hexadecimal(float(np.float32(value)))}f"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from dse.evaluators.codegen import integer_functions as integers
-from dse.evaluators.codegen.c_text import NAME, Functions, index, render
+from dse.evaluators.codegen.c_text import NAME, Functions, index, render, restrict
 from dse.evaluators.codegen.choices import STORAGE_BYTES, Arithmetic, Tile, Tiling
 from dse.evaluators.codegen.float_functions import activate
 from dse.evaluators.codegen.layer_numbers import LayerNumbers
@@ -57,14 +57,15 @@ class LayerWriter:
         self._width = "v" if plan.lanes > 1 else "s"
         self._form = _form(self._width, plan, arithmetic)
         number, element = ("int32_t", "uint8_t") if g.integer else ("float", "float")
+        alone = restrict(plan.lanes)
         self._types = {
             "w": f"const {'int8_t' if g.integer else _WEIGHT_TYPES[arithmetic.storage]} *",
             "b": f"const {number} *",
             "c": f"const {number} *",
-            "x": f"const {element} *restrict ",
+            "x": f"const {element} *{alone}",
             "skip": f"const {element} *",
-            "carried": "float *restrict ",
-            "y": f"{element} *restrict ",
+            "carried": f"float *{alone}",
+            "y": f"{element} *{alone}",
         }
         self._finish_pointers = [] if g.integer else ["b"]
         if numbers.factors is not None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from dse.evaluators.codegen.c_text import NAME, Functions, Loop, index, render
+from dse.evaluators.codegen.c_text import NAME, Functions, Loop, index, render, restrict
 from dse.evaluators.codegen.primitives import CMaths, CValue, c_type
 from dse.evaluators.codegen.steps import Formula, Gathered, Operand, Sweep, Table, Taps, leaves
 from dse.evaluators.codegen.views import C_TYPES, View
@@ -59,7 +59,7 @@ class _Writer:
         parameters = []
         for name, argument in self.arguments.items():
             element = C_TYPES[argument.view.buffer.element]
-            parameters.append(f"{element} *restrict y" if name == RESULT else f"const {element} *{name}")
+            parameters.append(f"{element} *{restrict(self._lanes)}y" if name == RESULT else f"const {element} *{name}")
         return render("sweep.c.j2", name=NAME, parameters=parameters, outer=self._outer, stretches=stretches)
 
     def _add_pointer(self, leaf: View | Taps | Gathered | Table) -> None:

@@ -1,6 +1,7 @@
 """Generated C for whole graphs: every tiling gives the plain loops' bits, and those are the graph's meaning."""
 
 import platform
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -155,8 +156,8 @@ def test_ports_have_the_files_own_types_and_order():
     assert_plain_loops_are_the_graph(graph, tolerance=1e-3)
     assert_same_bits(graph, Recipe(Arithmetic(), Tiling("panels", 4)), ["gcc", "-O1", *native_flags()])
     assert (
-        "net_run(const uint8_t input[NET_INPUTS], const double input_2[NET_INPUTS_2], const float input_3[NET_INPUTS_3], "
-        "float output[NET_OUTPUTS], double output_2[NET_OUTPUTS_2]);"
+        "net_run(const uint8_t input[NET_INPUTS], const double input_2[NET_INPUTS_2], "
+        "const float input_3[NET_INPUTS_3], float output[NET_OUTPUTS], double output_2[NET_OUTPUTS_2]);"
     ) in Path("net.h").read_text()
 
 
@@ -186,6 +187,20 @@ def test_a_kernel_calls_no_library(compiler):
         subprocess.run([compiler, "-O3", *flags, "-fno-stack-protector", "-c", "net.c"], check=True)
         needed = subprocess.run(["nm", "-uj", "net.o"], capture_output=True, text=True).stdout.split()
         assert needed and all(name.lstrip("_").startswith(("net_", "GLOBAL_OFFSET")) for name in needed)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("cppcheck"), reason="needs cppcheck")
+@pytest.mark.parametrize("in_integers", [False, True])
+def test_the_portable_form_breaks_only_the_misra_rules_that_it_names(in_integers):
+    module, shape = published_model("medley")
+    graph = read_network(write_onnx(module, shape)).graph
+    recipe = Recipe(Arithmetic("fp16", fused=True, sums=2), Tiling("panels", 1, {0: Tile(2, 2)}))
+    write_kernel(quantised(graph) if in_integers else graph, recipe)
+    command = ["cppcheck", "-q", "--addon=misra", "--enable=style", "--template={id}", "net.c", "net_weights.c"]
+    found = set(subprocess.run(command, capture_output=True, text=True).stderr.split())
+    assert found == {f"misra-c2012-{rule}" for rule in re.findall(r"Rule (\d+\.\d+)", Path("net.c").read_text())}
+    assert len(found) == 2
 
 
 def test_all_that_a_kernel_lacks_is_named_with_what_still_works():
