@@ -21,6 +21,7 @@ _VALUE_WORTH = 30  # what an activation costs, in multiply-adds
 _LEAST_CASES, _MOST_CASES, _PROBES = 24, 60_000, 64
 _ROUNDS = 12
 _LEADERS = 8  # the worst cases, near which the next round looks
+_TAIL_CASES = 10
 _OUTPUTS_KEPT = 100
 
 
@@ -42,6 +43,8 @@ def measure_error(original: bytes, network: bytes, arithmetic: Arithmetic, real:
     worst = errors.max(axis=0)
     if "low" in real and errors.any():
         worst = np.maximum(worst, _search_further(graph, loops, real, inputs, errors, ranges, rng))
+    if "cases" in real:
+        worst = _with_margin(errors)
     first = graph.nodes[next(iter(graph.outputs.values()))].result.size
     tops = ours[:, :first].argmax(axis=1)
     metrics = {
@@ -64,6 +67,13 @@ def _ranges(exact: Floats) -> Floats:
     ranges = np.ptp(exact, axis=0)
     ranges = np.where(ranges > 0, ranges, np.abs(exact[0]))
     return np.where(ranges > 0, ranges, ranges[ranges > 0].min() if ranges.any() else 1)
+
+
+def _with_margin(errors: Floats) -> Floats:
+    """Each output's worst, plus its lead over the tenth worst. Were the tail exponential, ten times as many cases
+    would reach about that far."""
+    ordered = np.sort(errors, axis=0)
+    return 2 * ordered[-1] - ordered[-min(_TAIL_CASES, max(len(errors) // 2, 2))]
 
 
 def _search_further(

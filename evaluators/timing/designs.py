@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -55,9 +55,14 @@ class Recipe:
 
     arithmetic: Arithmetic
     tiling: Tiling
+    insisted: Mapping[str, int] = field(default_factory=dict)
+    """What the design says of every tile, whatever tuning found."""
 
     def kernel(self, network: bytes, tuned: Mapping[int, Sequence[Any]], symbol: str = "model") -> Kernel:
-        tiles = {**self.tiling.tiles, **{number: Tile(*fields) for number, fields in tuned.items()}}
+        tiles = {
+            **self.tiling.tiles,
+            **{number: replace(Tile(*fields), **self.insisted) for number, fields in tuned.items()},
+        }
         steps = schedule(simplify(unpack(network)), self.tiling.fusion)
         return Kernel(steps, self.arithmetic, replace(self.tiling, tiles=tiles), symbol)
 
@@ -75,7 +80,8 @@ def recipe_of(outline: Outline, design: Mapping[str, Any], registers: int) -> Re
             pixels = design.get("pixels") or fitting_pixels(layer, vectors, lanes, registers)
             tiles[number] = Tile(vectors, pixels, design.get("unroll", 1))
     arithmetic = Arithmetic(**{name: design[name] for name in ("storage", "fused", "sums") if name in design})
-    return Recipe(arithmetic, replace(tiling, tiles=tiles))
+    insisted = {name: design[name] for name in ("pixels", "unroll") if name in design}
+    return Recipe(arithmetic, replace(tiling, tiles=tiles), insisted)
 
 
 def tile_names(outline: Outline) -> list[str]:

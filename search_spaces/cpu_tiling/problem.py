@@ -88,12 +88,14 @@ def _modelled_energy(work: Work, counts: Mapping[str, Any], technology: Technolo
 
 
 def _accuracy_metrics(subject: Subject) -> list[Metric]:
-    where = "on the test set"
+    margin = ""
     if not subject.inputs_are_known:
         where = "on probes from -1 to 1, which may be unlike the real inputs"
     elif not isinstance(subject.real, Call) and "low" in subject.real:
         where = "within the inputs' bounds"
-    error = f"the largest difference of an output from the original network's, over that output's range, {where}."
+    else:
+        where, margin = "on the test set", ", with a margin for unseen inputs"
+    error = f"the largest difference of an output from the original network's, over its range, {where}{margin}."
     metrics = [
         Metric("error", "", "simulated", error, combine="max"),
         Metric("top_changed", "", "simulated", f"the share of inputs whose largest output is another one, {where}."),

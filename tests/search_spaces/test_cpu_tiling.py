@@ -12,8 +12,10 @@ from torch import nn
 
 import dse
 from dse.evaluators.codegen.choices import Arithmetic
+from dse.evaluators.codegen.reference import PlainLoops
 from dse.evaluators.energy.technology import FP32, Width, find_technology
 from dse.evaluators.networks.chain import as_chain
+from dse.evaluators.networks.many_cases import run_exactly
 from dse.evaluators.networks.packing import pack
 from dse.evaluators.networks.reading import read_network
 from dse.evaluators.timing import rapl
@@ -202,7 +204,7 @@ def test_the_error_is_that_of_the_emitted_c_on_inputs_that_the_study_never_saw()
     for trial in result.trials:
         found = emitted_function(result, trial, 2)(cases[3000:])
         held_out = (np.abs(found - exact).max(axis=0) / np.ptp(exact, axis=0)).max()
-        assert trial.metrics["error"] / 1.6 < held_out < 1.3 * trial.metrics["error"]
+        assert trial.metrics["error"] / 2 < held_out <= trial.metrics["error"]
         errors[trial.design.get("storage", "integer")] = trial.metrics["error"]
     assert errors["fp32"] < 1e-4 < errors["fp16"] < 0.02 < errors["integer"] and len(errors) == 5
     assert "Error of each output" in Path(result.folder, "report.html").read_text()
@@ -222,9 +224,11 @@ def test_a_search_within_the_files_bounds_finds_no_less_than_more_uniform_inputs
     graph = read_network(shared("acas/ACASXU_run2a_1_1_batch_2000.nnet")).graph
     scaling = as_chain(graph).scaling
     real = within(graph, scaling.low, scaling.high)
-    others = {"cases": draw(graph, real, 100_000, np.random.default_rng(5))}
-    searched, sampled = (measure_error(pack(graph), pack(graph), Arithmetic("bf16"), each) for each in (real, others))
-    assert searched["error"] >= sampled["error"] > 0.01
+    searched = measure_error(pack(graph), pack(graph), Arithmetic("bf16"), real)
+    others = draw(graph, real, 100_000, np.random.default_rng(5))
+    [exact], [ours] = run_exactly(graph, others), PlainLoops(graph, Arithmetic("bf16")).run(others)
+    sampled = (np.abs(ours - exact).max(axis=0) / np.ptp(exact, axis=0)).max()
+    assert searched["error"] >= sampled > 0.01
 
 
 @pytest.mark.slow
