@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
+from dse.evaluators.codegen.tails import largest_unseen
 from dse.evaluators.networks.builder import Builder
 from dse.evaluators.networks.graph import Graph, Node
 from dse.evaluators.networks.many_cases import evaluate_cases, run_cases
@@ -73,19 +74,19 @@ def _with_activations_apart(graph: Graph) -> Graph:
 
 
 def _ranges(graph: Graph, inputs: Sequence[Array]) -> dict[int, tuple[float, float]]:
-    """Each includes 0, which padding needs."""
-    ranges: dict[int, tuple[float, float]] = {}
+    """With room for unseen inputs, since a value that saturates is far worse than a coarser step. Each includes 0,
+    which padding needs."""
+    extremes: dict[int, list[Array]] = {}
 
     def seen(index: int, values: Array) -> Array:
-        low, high = ranges.get(index, (0.0, 0.0))
-        finite = np.isfinite(values)
-        real = values.astype(np.float32, copy=False)
-        ranges[index] = float(real.min(initial=low, where=finite)), float(real.max(initial=high, where=finite))
+        real = np.nan_to_num(values.astype(np.float32), nan=0, posinf=0, neginf=0).reshape(len(values), -1)
+        extremes.setdefault(index, []).append(np.column_stack([-real.min(axis=1), real.max(axis=1)]).clip(min=0))
         return values
 
     given = list(map(seen, graph.inputs, inputs))
     run_cases(graph, given, lambda i, arrays: seen(i, evaluate_cases(graph, graph.nodes[i], arrays, np.float32)))
-    return ranges
+    reaches = {index: largest_unseen(np.concatenate(parts)).tolist() for index, parts in extremes.items()}
+    return {index: (-below, above) for index, (below, above) in reaches.items()}
 
 
 def _grid(low: float, high: float) -> Quantisation:

@@ -10,6 +10,7 @@ from dse.core.arrays import Floats
 from dse.evaluators.codegen.choices import Arithmetic
 from dse.evaluators.codegen.reference import PlainLoops
 from dse.evaluators.codegen.simplify import simplify
+from dse.evaluators.codegen.tails import largest_unseen
 from dse.evaluators.networks.graph import Graph
 from dse.evaluators.networks.many_cases import run_exactly
 from dse.evaluators.networks.packing import unpack
@@ -21,7 +22,6 @@ _VALUE_WORTH = 30  # what an activation costs, in multiply-adds
 _LEAST_CASES, _MOST_CASES, _PROBES = 24, 60_000, 64
 _ROUNDS = 12
 _LEADERS = 8  # the worst cases, near which the next round looks
-_TAIL_CASES = 10
 _OUTPUTS_KEPT = 100
 
 
@@ -35,7 +35,15 @@ def measure_error(original: bytes, network: bytes, arithmetic: Arithmetic, real:
     else:
         affordable = _WORK // (graph.multiply_adds + _VALUE_WORTH * graph.activation_values)
         inputs = draw(graph, real, int(np.clip(affordable, _LEAST_CASES, _MOST_CASES if real else _PROBES)), rng)
-    exact, ours = _as_table(run_exactly(graph, inputs)), _as_table(loops.run(inputs))
+    exact = _as_table(run_exactly(graph, inputs))
+    if "cases" not in real:  # drawn inputs may lie where the network itself has no value, as for a logarithm
+        defined = np.isfinite(exact).all(axis=1)
+        if defined.any():
+            inputs, exact = [x[defined] for x in inputs], exact[defined]
+        elif not real:
+            inputs = [np.abs(x) for x in inputs]
+            exact = _as_table(run_exactly(graph, inputs))
+    ours = _as_table(loops.run(inputs))
     if not (np.isfinite(ours).all() and np.isfinite(exact).all()):
         raise OverflowError("the network gives NaN or infinity on its test inputs; check test_set or input_range")
     ranges = _ranges(exact)
@@ -44,7 +52,7 @@ def measure_error(original: bytes, network: bytes, arithmetic: Arithmetic, real:
     if "low" in real and errors.any():
         worst = np.maximum(worst, _search_further(graph, loops, real, inputs, errors, ranges, rng))
     if "cases" in real:
-        worst = _with_margin(errors)
+        worst = largest_unseen(errors)
     first = graph.nodes[next(iter(graph.outputs.values()))].result.size
     tops = ours[:, :first].argmax(axis=1)
     metrics = {
@@ -67,13 +75,6 @@ def _ranges(exact: Floats) -> Floats:
     ranges = np.ptp(exact, axis=0)
     ranges = np.where(ranges > 0, ranges, np.abs(exact[0]))
     return np.where(ranges > 0, ranges, ranges[ranges > 0].min() if ranges.any() else 1)
-
-
-def _with_margin(errors: Floats) -> Floats:
-    """Each output's worst, plus its lead over the tenth worst. Were the tail exponential, ten times as many cases
-    would reach about that far."""
-    ordered = np.sort(errors, axis=0)
-    return 2 * ordered[-1] - ordered[-min(_TAIL_CASES, max(len(errors) // 2, 2))]
 
 
 def _search_further(

@@ -55,7 +55,7 @@ class Recipe:
 
     arithmetic: Arithmetic
     tiling: Tiling
-    insisted: Mapping[str, int] = field(default_factory=dict)
+    insisted: Mapping[str, Any] = field(default_factory=dict)
     """What the design says of every tile, whatever tuning found."""
 
     def kernel(self, network: bytes, tuned: Mapping[int, Sequence[Any]], symbol: str = "model") -> Kernel:

@@ -9,7 +9,7 @@ from typing import Any, TypedDict
 import numpy as np
 
 from dse.core.errors import InputError
-from dse.core.tables import HEADER_WITHIN, Sheet, clean, fold, is_blank, is_number, readings, sheet_from
+from dse.core.tables import HEADER_WITHIN, Sheet, clean, fold, is_number, readings, sheet_from
 from dse.evaluators.closed_loop.scenario import Lidar
 from dse.evaluators.networks.graph import Graph, Node
 from dse.evaluators.networks.tensors import Array
@@ -32,6 +32,8 @@ class RealInputs(TypedDict, total=False):
 def read_test_set(file: Path, graph: Graph) -> RealInputs:
     if not file.is_file():
         raise InputError(f"settings.test_set: {file} does not exist")
+    if file.suffix.lower() == ".npy":
+        raise InputError(f"settings.test_set: save {file.name} with np.savez(file, inputs=...) instead")
     nodes = [graph.nodes[index] for index in graph.inputs]
     try:
         arrays, labels = _read_npz(file, nodes) if file.suffix.lower() == ".npz" else _read_table(file, nodes)
@@ -43,7 +45,8 @@ def read_test_set(file: Path, graph: Graph) -> RealInputs:
         outputs = graph.nodes[next(iter(graph.outputs.values()))].result.size
         return RealInputs(cases=cases, labels=_as_classes(labels, len(cases[0]), outputs))
     except InputError as error:
-        raise InputError(f"settings.test_set: {file.name}: {error}") from None
+        named = str(error) if str(error).startswith(file.name) else f"{file.name}: {error}"
+        raise InputError(f"settings.test_set: {named}") from None
 
 
 def within(graph: Graph, low: Any, high: Any) -> RealInputs:
@@ -103,27 +106,38 @@ def _read_table(file: Path, nodes: list[Node]) -> tuple[list[Array], Array | Non
     """A column for each input value in order, and optionally one called label."""
     sizes = [node.result.size for node in nodes]
     sheet = _find_sheet(file, sum(sizes))
-    label = next((name for name in sheet.columns if fold(name) in _LABEL_COLUMNS), None)
-    table = np.array([sheet.numbers(name) for name in sheet.columns if name != label], np.float64).T
-    labels = None if label is None else np.array(sheet.numbers(label), np.float64)
-    return np.split(table, np.cumsum(sizes)[:-1], axis=1), labels
+    columns = {name: sheet.numbers(name) for name in sheet.columns}
+    for name, values in columns.items():
+        if None in values:
+            raise sheet.error(values.index(None), name, "it has no value")
+    label = next((name for name in columns if fold(name) in _LABEL_COLUMNS), None)
+    labels = None if label is None else np.array(columns.pop(label), np.float64)
+    return np.split(np.array(list(columns.values()), np.float64).T, np.cumsum(sizes)[:-1], axis=1), labels
 
 
 def _find_sheet(file: Path, values: int) -> Sheet:
-    """From the first row that has a cell for each value. If those are numbers, the table has no header."""
-    widest = 0
+    """From a header that names each value, or from a first row of numbers. An unnamed column is left out."""
+    nearest: list[str] = []
     for delimiter, read in readings(file):
         rows = enumerate(read(), 1)
+        widest = 0
         for line, row in islice(rows, HEADER_WITHIN):
-            cells = [clean(cell) for cell in row if not is_blank(cell)]
             names = [str(clean(cell)).lstrip("# ") for cell in row]
-            inputs = [cell for cell in cells if fold(str(cell)) not in _LABEL_COLUMNS]
-            widest = max(widest, len(inputs))
-            if len(inputs) == values and all(map(is_number, cells)):
-                return sheet_from(file, [f"{n + 1}" for n in range(values)], chain([(line, row)], rows), delimiter)
-            if len(inputs) == values:
+            inputs = [name for name in names if name and fold(name) not in _LABEL_COLUMNS]
+            is_first = widest < len(row)  # of its width
+            is_numeric = all(map(is_number, filter(None, names)))
+            counts_up = values > 1 and inputs == list(map(str, range(values)))  # as pandas names an array's columns
+            if len(inputs) == values and (not is_numeric or (is_first and counts_up)):
                 return sheet_from(file, names, rows, delimiter)
-    raise InputError(f"it has {widest:,} columns besides any called label, but the network takes {values:,} values")
+            if len(inputs) == len(row) == values and is_first:
+                return sheet_from(file, [f"{n + 1}" for n in range(values)], chain([(line, row)], rows), delimiter)
+            if is_first:
+                widest = len(row)
+                nearest = max(nearest, inputs, key=len)
+    shown = f"{', '.join(nearest):.200}"
+    raise InputError(
+        f"the network takes {values:,} values, but the table has {len(nearest):,} columns of inputs: {shown}"
+    )
 
 
 def _as_cases(values: Array, node: Node) -> Array:
@@ -138,7 +152,7 @@ def _as_cases(values: Array, node: Node) -> Array:
         )
     real = values.reshape(len(values), *tensor.shape)
     if not (np.abs(real) <= np.finfo(np.float32).max).all():
-        raise InputError("an input is blank, NaN or infinite")
+        raise InputError("an input is NaN or infinite")
     if tensor.is_float:
         return in_type_of(node, real)
     bounds = np.iinfo(tensor.type)

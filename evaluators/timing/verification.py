@@ -118,7 +118,7 @@ def _require_same_bits(printed: Array, outputs: Sequence[Array], big_endian: boo
         for case, place in np.argwhere(differs)[:1]:
             raise NativeError(
                 f"the kernel differs from the plain loops: output {place} of case {case} is "
-                f"{found[case, place]:.9g}, not {wanted[case, place]:.9g}; check the compiler's flags"
+                f"{found[case, place]:.9g}, not {wanted[case, place]:.9g}; the compiler or its flags changed it"
             )
 
 

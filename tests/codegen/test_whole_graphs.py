@@ -105,21 +105,20 @@ def test_other_processors_give_the_same_bits(processor):
 @pytest.mark.parametrize(
     ("name", "micros_arena"),
     [
-        ("networks/mlperf_ad_fp32.tflite", 3072),
-        ("networks/mlperf_ad_int8.tflite", 768),
-        ("networks/mlperf_kws_int8.tflite", 16_000),
-        ("networks/mlperf_resnet8_fp32.tflite", 196_608),
-        ("networks/mlperf_resnet8_int8.tflite", 49_152),
-        ("networks/TinyTaxiNet.nnet", 1024),
+        ("networks/mlperf_ad_fp32.tflite", 6224),
+        ("networks/mlperf_ad_int8.tflite", 3984),
+        ("networks/mlperf_kws_int8.tflite", 24_272),
+        ("networks/mlperf_resnet8_fp32.tflite", 203_376),
+        ("networks/mlperf_resnet8_int8.tflite", 55_984),
     ],
 )
-def test_a_published_network_goes_to_c_within_its_activations_memory(name, micros_arena):
-    """TFLite Micro's arena holds this many bytes of activations, and its own records besides."""
+def test_a_published_network_goes_to_c_within_tflite_micros_arena(name, micros_arena):
+    """The sizes are the totals that TFLite Micro's recording allocator prints."""
     graph = read_network(shared(name)).graph
     assert_plain_loops_are_the_graph(graph, tolerance=0 if "int8" in name else 1e-3, cases=2)
     recipe = Recipe(Arithmetic(fused=True), Tiling("panels", 8, {0: Tile(2, 4)}))
     assert_same_bits(graph, recipe, ["gcc", "-O1", *native_flags()])
-    assert recipe.kernel(pack(graph), {}).arena.size <= micros_arena + 64
+    assert recipe.kernel(pack(graph), {}).arena.size <= micros_arena
 
 
 def test_a_nan_never_comes_out_as_a_number():
@@ -166,6 +165,16 @@ def test_a_quantised_onnx_file_runs_in_integers_within_a_step_or_two():
     graph = quantised(read_network(write_onnx(module[:-1], shape)).graph)
     assert all(layer.integer for layer in Outline.of(graph).layers.values())
     assert_plain_loops_are_the_graph(graph, tolerance=2.01 * graph.nodes[-1].operator.quantisation.scale)
+
+
+@pytest.mark.slow
+def test_gcc_keeps_every_step_of_a_quantised_transformer():
+    torch.manual_seed(0)
+    layer = nn.Sequential(nn.TransformerEncoderLayer(8, 2, 16, batch_first=True)).eval()
+    graph = read_network(write_onnx(layer, (1, 6, 8))).graph
+    assert_plain_loops_are_the_graph(graph)
+    recipe = Recipe(Arithmetic(fused=True), Tiling("panels", 16))
+    assert_same_bits(quantised(graph), recipe, ["gcc", "-O2", *native_flags()])
 
 
 def test_a_flipped_bit_in_the_weights_fails_the_checksum():

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from network_files import write_steps
 from support import cli, shared, write, write_onnx
 from torch import nn
 
@@ -258,7 +259,13 @@ def test_a_convolutional_classifier_is_tuned_quantised_and_traced():
 
 @pytest.mark.parametrize(
     "text",
-    ["a,b,c,label\n1,2.5,3,1\n4,5,6,0\n", "\ufeffLabel;a;b;c\r\n1;1;2,5;3\r\n\r\n0;4;5;6\r\n", "1\t2.5\t3\n4\t5\t6"],
+    [
+        "a,b,c,label\n1,2.5,3,1\n4,5,6,0\n",
+        "\ufeffLabel;a;b;c\r\n1;1;2,5;3\r\n\r\n0;4;5;6\r\n",
+        "1\t2.5\t3\n4\t5\t6",
+        ",0,1,2\n0,1,2.5,3\n1,4,5,6\n",
+        "0,1,2\n1,2.5,3\n4,5,6\n",
+    ],
 )
 def test_a_test_set_as_a_table(text):
     real = read_test_set(write("t.csv", text), dense_chain([3, 2]).graph)
@@ -271,7 +278,7 @@ def test_a_test_set_as_a_table(text):
     [
         ({"x": np.zeros((4, 6))}, "should hold the array 'inputs', but holds x"),
         ({"inputs": np.zeros((4, 3, 2))}, r"each case has the shape \[3, 2\], but the network takes \[1, 6\]"),
-        ({"inputs": np.full((4, 6), np.nan)}, "blank, NaN or infinite"),
+        ({"inputs": np.full((4, 6), np.nan)}, "NaN or infinite"),
         ({"inputs": np.zeros((1, 6))}, "two cases or more"),
         ({"inputs": np.zeros((4, 6)), "labels": np.array([0, 1, 2, 3])}, "from 0 to 2"),
         ({"inputs": np.array([{}] * 4)}, "not a readable .npz"),
@@ -281,3 +288,21 @@ def test_a_bad_test_set_is_named(arrays, message):
     np.savez("t.npz", **arrays)
     with pytest.raises(dse.InputError, match=f"settings.test_set: t.npz: .*{message}"):
         dse.check(study(test_set="t.npz"))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (",a,b\n0,1,2\n1,3,4\n", "takes 3 values, but the table has 2 columns of inputs: a, b"),
+        ("a,b,c,label,note\n1,2,3,0,x\n1,2,3,0,y\n", "has 4 columns of inputs: a, b, c, note"),
+        ("a,b,c\n1,2,3\n4,,6\n", "test_set: t.csv, line 3, column b: it has no value"),
+    ],
+)
+def test_a_table_that_does_not_fit_is_named(text, message):
+    with pytest.raises(dse.InputError, match=message):
+        read_test_set(write("t.csv", text), dense_chain([3, 2]).graph)
+
+
+def test_a_network_that_is_undefined_for_negative_inputs_still_has_an_error():
+    network = pack(read_network(write_steps([1, 40], [("Log", [None], {})])).graph)
+    assert 0 < measure_error(network, network, Arithmetic(), {})["error"] < 1e-6

@@ -133,7 +133,7 @@ def _resize(node: FileNode) -> int:
     if attributes.get("antialias") or attributes.get("keep_aspect_ratio_policy", "stretch") != "stretch":
         raise Unsupported("with antialiasing or a kept aspect ratio")
     if mode == "linear" and not node.type().startswith("float"):
-        raise Unsupported("in the mode linear, on integers")
+        raise Unsupported("in the mode linear, on integers; quantise the network in the QDQ form")
     axes = [axis_of(axis, len(shape)) for axis in attributes.get("axes", range(len(shape)))]
     lengths = np.array([shape[axis] for axis in axes], np.float32)
     if counts := node.wholes(3):
