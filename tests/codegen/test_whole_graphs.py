@@ -170,8 +170,8 @@ def test_a_quantised_onnx_file_runs_in_integers_within_a_step_or_two():
 @pytest.mark.slow
 def test_gcc_keeps_every_step_of_a_quantised_transformer():
     torch.manual_seed(0)
-    layer = nn.Sequential(nn.TransformerEncoderLayer(8, 2, 16, batch_first=True)).eval()
-    graph = read_network(write_onnx(layer, (1, 6, 8))).graph
+    layer = nn.Sequential(nn.TransformerEncoderLayer(8, 2, 16, batch_first=True, activation="gelu")).eval()
+    graph = read_network(write_onnx(layer, (1, 5, 8))).graph
     assert_plain_loops_are_the_graph(graph)
     recipe = Recipe(Arithmetic(fused=True), Tiling("panels", 16))
     assert_same_bits(quantised(graph), recipe, ["gcc", "-O2", *native_flags()])
