@@ -46,6 +46,8 @@ def _read(file: Path) -> dict[str, Any]:
     try:
         return parse_toml(file.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError:
+        if file.suffix.lower() != ".toml":
+            raise InputError("not UTF-8 text, so no study; docs/networks.md lists the formats of networks") from None
         raise InputError("not UTF-8 text; save it as UTF-8") from None
 
 

@@ -39,7 +39,7 @@ def check_network(file: Path, given: Mapping[str, Any]) -> Imported:
     reading = read_network(file, options.input_shape, weights)
     graph = reading.graph
     with named_in_errors(file.name):
-        refuse_nodes(graph, "the graph", unread_nodes(graph))
+        refuse_nodes(graph, "the reader", unread_nodes(graph))
     imported = describe(reading)
     layers = layer_rows(graph)
     obstacles = {use: _obstacle(take, graph) for use, take in _USES.items()}

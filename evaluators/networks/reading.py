@@ -149,7 +149,7 @@ def _finish(name: str, parsed: Parsed, cut: Cut | None = None) -> Reading:
         agreement = verify(graph, parsed.open_runtime, parsed.bounds)
     except NoRuntime as reason:
         return Reading(name, parsed.format, graph, passes, f"NOT CHECKED: {reason}")
-    check = str(agreement or "not run, since no layer could be read")
+    check = str(agreement or "not run, since no layer comes before the operators that are not supported")
     if agreement and graph.opaque:
         check += ", but only before the operators that are not supported"
     return Reading(name, parsed.format, graph, passes, check)

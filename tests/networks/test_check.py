@@ -56,6 +56,12 @@ def test_a_file_with_unsupported_operators_is_bad_input():
     assert all(part in done.stderr for part in ("Sin at 'sin0'", "Cos at 'cos2'", "closed loop can still run"))
 
 
+def test_another_format_is_not_taken_for_a_misencoded_study():
+    write("model.h5", "").write_bytes(b"\x89HDF\r\n")
+    with pytest.raises(dse.InputError, match="formats of networks"):
+        dse.check("model.h5")
+
+
 def test_darknets_weights_are_found_beside_the_cfg():
     assert facts(dse.check(write("tiny.cfg", TINY_CFG)))["check"] == "not run, since it has no weights"
     write_darknet_weights(TINY_CFG)

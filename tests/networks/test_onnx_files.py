@@ -41,24 +41,60 @@ def residual_file():
     return write_onnx(with_random_statistics(Residual()), (1, 3, 16, 16))
 
 
-@pytest.mark.parametrize("per_channel", [False, True])
-@pytest.mark.parametrize(("format", "activations"), [("QDQ", "QInt8"), ("QDQ", "QUInt8"), ("QOperator", "QUInt8")])
-def test_onnx_runtimes_quantiser(format, activations, per_channel, caplog):
+def quantised(plain, format, activations, per_channel=False):
+    """Of own.onnx, whose graph is `plain`."""
     from onnxruntime import quantization
 
-    caplog.set_level(logging.ERROR)
-    plain = read_network(residual_file()).graph
     images = iter([{plain.nodes[0].name: normal(1, 3, 16, 16)} for _ in range(8)])
     reader = type("Reader", (), {"get_next": lambda _: next(images, None)})()
     options = {"quant_format": quantization.QuantFormat[format], "activation_type": quantization.QuantType[activations]}
     quantization.quantize_static("own.onnx", "int8.onnx", reader, per_channel=per_channel, **options)
-    reading = read_network(Path("int8.onnx"))
+    return read_network(Path("int8.onnx"))
+
+
+@pytest.mark.parametrize("per_channel", [False, True])
+@pytest.mark.parametrize("activations", ["QInt8", "QUInt8"])
+@pytest.mark.parametrize("format", ["QDQ", "QOperator"])
+def test_onnx_runtimes_quantiser(format, activations, per_channel, caplog):
+    caplog.set_level(logging.ERROR)
+    plain = read_network(residual_file()).graph
+    reading = quantised(plain, format, activations, per_channel)
     graph = reading.graph
     assert not graph.opaque and reading.check.startswith("agrees with ONNX Runtime")
     assert (graph.multiply_adds, graph.parameters) == (plain.multiply_adds, plain.parameters)
     assert graph.weight_bytes < plain.weight_bytes / 2 and workload_of(graph).multiply_adds == plain.multiply_adds
     image = normal(1, 3, 16, 16)
     np.testing.assert_allclose(run(graph, [image])[0], run(plain, [image])[0], atol=0.02)
+
+
+@pytest.mark.parametrize("counts_padding", [False, True])
+@pytest.mark.parametrize("padding", [0, 1])
+def test_a_quantised_pool_that_overhangs(padding, counts_padding):
+    pool = nn.AvgPool2d(3, 2, padding, ceil_mode=True, count_include_pad=counts_padding)
+    plain = read_network(write_onnx(nn.Sequential(nn.Conv2d(3, 4, 1), pool), (1, 3, 16, 16))).graph
+    reading = quantised(plain, "QOperator", "QUInt8")
+    assert not reading.graph.opaque and reading.check.startswith("agrees with ONNX Runtime")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_nodes_in_any_order(seed):
+    plain = read_network(residual_file()).graph
+    model = onnx.load("own.onnx")
+    nodes = [model.graph.node[int(place)] for place in np.random.default_rng(seed).permutation(len(model.graph.node))]
+    del model.graph.node[:]
+    model.graph.node.extend(nodes)
+    onnx.save(model, "shuffled.onnx")
+    image = normal(1, 3, 16, 16)
+    np.testing.assert_array_equal(run(read_network(Path("shuffled.onnx")).graph, [image]), run(plain, [image]))
+
+
+def test_a_cycle_is_named():
+    file = write_steps([1, 4], [("Relu", [None], {}), ("Tanh", [None], {})])
+    model = onnx.load(file)
+    model.graph.node[0].input[0] = model.graph.node[1].output[0]
+    onnx.save(model, file)
+    with pytest.raises(InputError, match="depends on its own result"):
+        read_network(file)
 
 
 @pytest.mark.parametrize("type", [torch.float16, torch.float64])

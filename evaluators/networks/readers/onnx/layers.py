@@ -54,7 +54,8 @@ def _max_pool(node: FileNode) -> int:
     return node.builder.add(MaxPool(replace(window, pads_after=after)), node.operand(0))
 
 
-def average_pool(node: FileNode) -> int:
+def average_pool(node: FileNode, overhang_is_padding: bool = False) -> int:
+    """The overhang is what `ceil_mode` adds. ONNX Runtime's quantised pool counts it as it counts the padding."""
     x = node.operand(0)
     window = _window(node, tuple(node.attributes["kernel_shape"]))
     overhang = _overhang(node, window)
@@ -63,6 +64,9 @@ def average_pool(node: FileNode) -> int:
         raise Unsupported(
             "with dilation, ceil_mode and count_include_pad, on which the standard and its runtime differ"
         )
+    if overhang_is_padding:
+        window = replace(window, pads_after=tuple(map(sum, zip(window.pads_after, overhang, strict=True))))
+        overhang = (0,) * len(overhang)
     if counts_padding and window.is_padded:
         x = node.builder.add(Pad((0, 0, *window.pads_before), (0, 0, *window.pads_after)), x)
         window = replace(window, pads_before=(0,) * len(overhang), pads_after=(0,) * len(overhang))

@@ -115,6 +115,6 @@ def translations() -> dict[str, Translation]:
         "com.microsoft.QLinearSigmoid": partial(_of_one, partial(layers.activation, elementwise.Sigmoid)),
         "com.microsoft.QLinearLeakyRelu": partial(_of_one, partial(layers.activation, elementwise.LeakyRelu)),
         "com.microsoft.QLinearSoftmax": partial(_of_one, _softmax),
-        "com.microsoft.QLinearAveragePool": partial(_of_one, layers.average_pool),
+        "com.microsoft.QLinearAveragePool": partial(_of_one, partial(layers.average_pool, overhang_is_padding=True)),
         "com.microsoft.QLinearGlobalAveragePool": partial(_of_one, partial(layers.global_pool, Mean)),
     }

@@ -17,6 +17,7 @@ from dse.evaluators.networks.input_shapes import InputShapes, fix_shapes
 from dse.evaluators.networks.operators.base import Opaque, Unsupported
 from dse.evaluators.networks.readers.onnx import layers, quantised, shaping
 from dse.evaluators.networks.readers.onnx.file_node import FileNode, type_name
+from dse.evaluators.networks.readers.onnx.order import sort_nodes
 from dse.evaluators.networks.readers.onnx.runtime import open_checker
 from dse.evaluators.networks.readers.onnx.versions import opset_of, up_to_date
 from dse.evaluators.networks.readers.parsed import Parsed
@@ -30,12 +31,13 @@ _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, ArithmeticErro
 
 
 def parse_onnx(model: Any, given: InputShapes = None) -> Parsed:
-    """Changes the model's inputs to fixed shapes."""
+    """Changes the model's inputs to fixed shapes, and sorts its nodes."""
     limits.require_within(len(model.graph.node), limits.MAX_NODES, "nodes")
     if not model.graph.output:
         raise InputError("it has no output, so it is cut short or is no ONNX model")
     shapes = fix_shapes(declared_inputs(model), given)
     _fix_inputs(model, shapes)
+    sort_nodes(model.graph)
     current = up_to_date(model)
     walk = _Walk(current, shapes)
     graph = walk.builder.finish({value.name: walk.find(value.name) for value in current.graph.output})

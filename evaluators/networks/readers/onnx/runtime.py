@@ -17,10 +17,18 @@ import onnxruntime
 
 
 def open_session(model: bytes, optimised: bool = True) -> Any:
+    """Without VNNI, products of uint8 activations and int8 weights saturate, unless the weights are made unsigned."""
+    try:
+        return _open_session(model, optimised, unsigned_weights=True)
+    except InputError:  # no kernel takes those with int8 activations, which do not saturate
+        return _open_session(model, optimised, unsigned_weights=False)
+
+
+def _open_session(model: bytes, optimised: bool, unsigned_weights: bool) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.log_severity_level = 4
-    options.add_session_config_entry("session.x64quantprecision", "1")  # or int8 products saturate without VNNI
+    options.add_session_config_entry("session.x64quantprecision", "1" if unsigned_weights else "0")
     if not optimised:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     try:
@@ -34,19 +42,21 @@ def open_checker(model: Any, inputs: list[str], unread: set[str], names: list[st
     part = _part_giving(model, unread, names)
     outputs = [value.name for value in part.graph.output]
     in_integers = any(node.op_type.startswith(("QLinear", "QGemm")) for node in part.graph.node)
+    first_failure = ""
     try:
         session = open_session(part.SerializeToString(), optimised=in_integers)
         name = f"ONNX Runtime {onnxruntime.__version__}"
     except InputError as refusal:  # it trails the standard in opsets and types
         session = _open_reference(part, refusal)
         name = "ONNX's reference evaluator"
+        first_failure = f"{refusal}; and "
 
     def run(arrays: Sequence[Array]) -> dict[str, Array]:
         try:
             with np.errstate(all="ignore"):
                 results = session.run(outputs, dict(zip(inputs, arrays, strict=True)))
         except Exception as error:
-            raise InputError(f"{name} cannot run it: {error}") from None
+            raise InputError(f"{first_failure}{name} cannot run it: {error}") from None
         return dict(zip(outputs, map(np.asarray, results), strict=True))
 
     return Runtime(name, partial(map, run), integer_slack=1)
