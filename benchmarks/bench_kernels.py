@@ -83,9 +83,17 @@ def searched(file, flags, folder, x, like):
     return kernel_peers.compiled(command, [files["model.c"], files["model_weights.c"]], "model_run", x, like)
 
 
+def calls_in_a_turn(runner):
+    runner.seconds(1)  # compiles the timing loop
+    calls = 2
+    while calls * runner.seconds(calls) < 0.02:
+        calls *= 2
+    return calls
+
+
 def side_by_side(runners):
-    """Microseconds: the 10th percentile of 25 turns of about 20 ms each."""
-    calls = {name: int(0.02 / max(runner.seconds(3), runner.seconds(3), 1e-7)) + 1 for name, runner in runners.items()}
+    """Microseconds: the 10th percentile of 25 turns of at least 20 ms each."""
+    calls = {name: calls_in_a_turn(runner) for name, runner in runners.items()}
     turns = [{name: runner.seconds(calls[name]) for name, runner in runners.items()} for _ in range(25)]
     return {name: 1e6 * np.percentile([turn[name] for turn in turns], 10) for name in runners}
 
