@@ -85,17 +85,21 @@ def searched(file, flags, folder, x, like):
 
 def calls_in_a_turn(runner):
     runner.seconds(1)  # compiles the timing loop
-    calls = 2
+    calls = 1
     while calls * runner.seconds(calls) < 0.02:
         calls *= 2
     return calls
 
 
 def side_by_side(runners):
-    """Microseconds: the 10th percentile of 25 turns of at least 20 ms each."""
+    """Microseconds: the 10th percentile of 25 turns of at least 20 ms each, or of as many as fill 5 s."""
     calls = {name: calls_in_a_turn(runner) for name, runner in runners.items()}
-    turns = [{name: runner.seconds(calls[name]) for name, runner in runners.items()} for _ in range(25)]
-    return {name: 1e6 * np.percentile([turn[name] for turn in turns], 10) for name in runners}
+    turns = {name: [] for name in runners}
+    for _ in range(25):
+        for name, runner in runners.items():
+            if calls[name] * sum(turns[name]) < 5:
+                turns[name].append(runner.seconds(calls[name]))
+    return {name: 1e6 * np.percentile(seconds, 10) for name, seconds in turns.items()}
 
 
 def compare(name, file, folder, with_emx):

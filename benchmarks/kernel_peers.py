@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import resource
 import subprocess
 import sys
 import time
@@ -10,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import onnx
 from ai_edge_litert.interpreter import Interpreter
 from numba import njit
 
@@ -147,7 +149,12 @@ def compiled(command, sources, symbol, x, like, name="k.so"):
 def emx(model, folder, x, like):
     """With its temporaries on the stack instead of the heap, which is its faster setting."""
     folder.mkdir()
-    (folder / "model.onnx").write_bytes(model)
+    resource.setrlimit(resource.RLIMIT_STACK, (120 << 20, resource.getrlimit(resource.RLIMIT_STACK)[1]))
+    parsed = onnx.load_from_string(model)
+    for node in parsed.graph.node:
+        if node.op_type == "Resize":
+            node.input[1] = ""  # it refuses the empty region that torch writes, which means none
+    onnx.save(parsed, folder / "model.onnx")
     command = [sys.executable, "-m", "emx_onnx_cgen", "compile", "model.onnx", "model.c", "--large-temp-threshold", "0"]
     command += ["--model-name", "model"]
     environment = {**os.environ, "PYTHONPATH": os.environ.get("EMX_ONNX_CGEN_PATH", "")}
