@@ -7,7 +7,17 @@ from dataclasses import dataclass, replace
 from dse.core.errors import InputError
 from dse.evaluators.networks.builder import Builder
 from dse.evaluators.networks.graph import Graph, Node
-from dse.evaluators.networks.operators.elementwise import Activation, Add, LeakyRelu, Mish, Relu, Sigmoid, Silu
+from dse.evaluators.networks.operators.elementwise import (
+    Activation,
+    Add,
+    Div,
+    LeakyRelu,
+    Mish,
+    Mul,
+    Relu,
+    Sigmoid,
+    Silu,
+)
 from dse.evaluators.networks.operators.moving import Concat, Resize, Slice
 from dse.evaluators.networks.operators.products import Conv
 from dse.evaluators.networks.operators.windows import MaxPool, Window
@@ -120,8 +130,10 @@ def _fault(graph: Graph, node: Node) -> str:
     flowing = [operand in graph.flowing for operand in node.operands]
     if not all(each.result.is_float for each in (node, first, *others)):
         return "it does not work in floats"
-    if len(node.shape) != 4 or (node.activation and not isinstance(node.activation, ACTIVATIONS)):
-        return "it is not supported" if len(node.shape) != 4 else "its activation is not supported"
+    if len(node.shape) != 4:
+        return "it is not supported"
+    if node.activation and not isinstance(node.activation, ACTIVATIONS):
+        return f"its activation is not supported, only {', '.join(kind.__name__ for kind in ACTIVATIONS)}"
     match operator:
         case Conv() if any(flowing[1:]) or any(other.operands for other in others):
             return "its weights are not constant floats"
@@ -135,6 +147,10 @@ def _fault(graph: Graph, node: Node) -> str:
             return "" if all(flowing) and first.shape == others[0].shape else "it broadcasts, or adds a constant"
         case Concat(axis=1) | Slice(axis=1, step=1) if all(flowing) and not node.activation:
             return ""
+        case Concat() | Slice():
+            return "it is supported only along the channels, without steps or constants"
+        case Mul() | Div() if not all(flowing):
+            return "it is not supported; fold a constant factor into the next convolution's weights"
         case Resize():
             times = node.shape[2] // first.shape[2]
             repeats = operator == Resize.repeating(first.shape[2:], max(times, 1))
