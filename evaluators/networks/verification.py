@@ -4,6 +4,7 @@ Every tensor that both can name is compared, and the graph then goes on from the
 rounding do not add up, a saturated output hides nothing, and the node at fault is named.
 """
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
@@ -14,6 +15,8 @@ from dse.core.errors import InputError
 from dse.evaluators.networks.builder import Builder
 from dse.evaluators.networks.graph import Graph, Label
 from dse.evaluators.networks.interpreter import run
+from dse.evaluators.networks.operators.statistics import Mean, Total
+from dse.evaluators.networks.operators.windows import AveragePool
 from dse.evaluators.networks.tensors import Array, Tensor
 
 Cases: TypeAlias = list[list[Array]]  # each is an array for each input
@@ -222,7 +225,20 @@ class _Comparison:
     def _allowed(self, index: int) -> Any:
         if not self._graph.nodes[index].result.is_float:
             return self._runtime.integer_slack
-        return TOLERANCE * _floored(self._spread(index), 0.03)
+        return TOLERANCE * _floored(self._spread(index), 0.03) + self._drift(index)
+
+    def _drift(self, index: int) -> Any:
+        """Adding n like terms in turn may lose n / 4 ulps, all one way, which no jitter of the terms shows."""
+        node = self._graph.nodes[index]
+        if isinstance(node.operator, Mean | Total):
+            terms = self._graph.operands_of(node)[0].result.size // node.result.size
+        elif isinstance(node.operator, AveragePool):
+            terms = math.prod(node.operator.window.sizes)
+        else:
+            return 0
+        _, theirs = self.cases[0]
+        ulp = min(np.finfo(theirs[index].dtype).eps, np.finfo(np.float32).eps)  # halves are added as floats
+        return terms / 4 * float(ulp) * np.nan_to_num(np.abs(theirs[index]), posinf=0)
 
     def _jitter(self, seed: int, sign: int) -> Callable[[int, Array], Array]:
         rng = np.random.default_rng(seed)

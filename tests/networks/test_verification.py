@@ -11,6 +11,8 @@ from dse import InputError
 from dse.evaluators.networks import fixed_point, reading
 from dse.evaluators.networks.operators.elementwise import Clip, LeakyRelu, Tanh
 from dse.evaluators.networks.operators.moving import Slice
+from dse.evaluators.networks.operators.statistics import Mean
+from dse.evaluators.networks.operators.windows import AveragePool
 from dse.evaluators.networks.reading import read_network
 from dse.evaluators.networks.verification import Misread
 
@@ -122,3 +124,16 @@ def test_a_network_that_gives_only_nan_is_refused():
     with pytest.raises(InputError, match="gives NaN or infinity on ordinary inputs"):
         read_network(write_steps([1, 2], [("Div", [None, np.float32(0)], {})]))
     assert read_network(write_steps([1, 8], [("Log", [None], {})])).check.startswith("agrees")
+
+
+@pytest.mark.parametrize("operator", ["GlobalAveragePool", "AveragePool"])
+def test_the_rounding_of_a_long_sum_is_no_misreading(operator, monkeypatch):
+    nearly_constant = ("Conv", [None, 1e-6 * normal(8, 1, 1, 1), normal(8)], {})
+    window = {"kernel_shape": [128, 128]} if operator == "AveragePool" else {}
+    file = write_steps([1, 1, 128, 128], [nearly_constant, (operator, [None], window)])
+    assert read_network(file).check.startswith("agrees with ONNX Runtime")
+    kind = AveragePool if window else Mean
+    compute = kind.compute
+    monkeypatch.setattr(kind, "compute", lambda *arguments: compute(*arguments) * np.float32(1.002))
+    with pytest.raises(Misread):
+        read_network(file)
