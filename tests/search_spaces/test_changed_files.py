@@ -149,7 +149,8 @@ def test_an_estimators_external_weights():
 
 def test_a_timed_networks_external_weights():
     write_with_external_weights(nn.Linear(8, 2), (1, 8))
-    assert assert_noticed(tiling(layers=None, network="net.onnx"), zero_the_weights, "the network", "error") == 0
+    plan = tiling(layers=None, network="net.onnx", input_range=[-1, 1])
+    assert assert_noticed(plan, zero_the_weights, "the network", "error") == 0
 
 
 def test_a_maps_image():
