@@ -93,7 +93,10 @@ def _open_tflite(content: bytes) -> _Opened:
         interpreter.set_tensor(inputs[0]["index"], _in_type_of(inputs[0], scan))
         interpreter.invoke()
         scale, zero = output["quantization"]
-        return (interpreter.get_tensor(output["index"]).astype(np.float32) - zero) * (scale or 1)
+        values = interpreter.get_tensor(output["index"]).astype(np.float32)
+        if not scale:  # the output is not quantised
+            return values
+        return (values - zero) * scale
 
     return _Opened(inputs[0]["shape"].tolist(), run)
 

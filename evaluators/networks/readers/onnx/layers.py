@@ -48,10 +48,13 @@ def _overhang(node: FileNode, window: Window) -> Shape:
     return tuple(lengths)
 
 
+def _padded_further(window: Window, overhang: Shape) -> Window:
+    return replace(window, pads_after=tuple(map(sum, zip(window.pads_after, overhang, strict=True))))
+
+
 def _max_pool(node: FileNode) -> int:
     window = _window(node, tuple(node.attributes["kernel_shape"]))
-    after = tuple(map(sum, zip(window.pads_after, _overhang(node, window), strict=True)))
-    return node.builder.add(MaxPool(replace(window, pads_after=after)), node.operand(0))
+    return node.builder.add(MaxPool(_padded_further(window, _overhang(node, window))), node.operand(0))
 
 
 def average_pool(node: FileNode, overhang_is_padding: bool = False) -> int:
@@ -65,13 +68,12 @@ def average_pool(node: FileNode, overhang_is_padding: bool = False) -> int:
             "with dilation, ceil_mode and count_include_pad, on which the standard and its runtime differ"
         )
     if overhang_is_padding:
-        window = replace(window, pads_after=tuple(map(sum, zip(window.pads_after, overhang, strict=True))))
+        window = _padded_further(window, overhang)
         overhang = (0,) * len(overhang)
     if counts_padding and window.is_padded:
         x = node.builder.add(Pad((0, 0, *window.pads_before), (0, 0, *window.pads_after)), x)
         window = replace(window, pads_before=(0,) * len(overhang), pads_after=(0,) * len(overhang))
-    after = tuple(map(sum, zip(window.pads_after, overhang, strict=True)))
-    return node.builder.add(AveragePool(replace(window, pads_after=after)), x)
+    return node.builder.add(AveragePool(_padded_further(window, overhang)), x)
 
 
 def global_pool(kind: type[Reduction], node: FileNode) -> int:
