@@ -32,7 +32,10 @@ def random_recipe(seed, lanes=(1, 4, 8, 16)):
     def pick(*choices):
         return choices[rng.integers(len(choices))]
 
-    tiles = {number: Tile(pick(1, 2, 3), pick(1, 2, 3, 5), pick(1, 2, 4), pick(True, False)) for number in range(3)}
+    tiles = {
+        number: Tile(pick(1, 2, 3), pick(1, 2, 3, 5), pick(1, 2, 4), pick(True, False), pick(True, False))
+        for number in range(3)
+    }
     layout = pick("panels", "panels", "columns", "rows")
     tiling = Tiling(layout, pick(*lanes), tiles, pick(0, 16), pick(0, 0, 16), pick(True, True, False))
     return Recipe(Arithmetic(pick("fp32", "fp16", "bf16", "int8"), pick(True, False), pick(1, 2, 8)), tiling)

@@ -30,6 +30,9 @@ class Tile:
     filters_outermost: bool = False
     """Whether each panel of filters finishes the whole image before the next begins."""
 
+    paired: bool = False
+    """Whether two pixels share a last vector of which the filters fill at most half."""
+
 
 @dataclass(frozen=True)
 class Tiling:

@@ -56,6 +56,11 @@ class Geometry:
         """A layer that would fill under a quarter of a vector stays scalar."""
         return lanes if layout != "rows" and self.filters > 1 and 4 * self.filters >= lanes else 1
 
+    def can_pair(self, lanes: int) -> bool:
+        """Whether the last vector of filters has room for those of a second pixel."""
+        has_room = 0 < self.filters % lanes <= lanes // 2
+        return has_room and self.places[1] > 1 and not (self.integer or self.depthwise or self.dense)
+
     def tap_classes(self, axis: int) -> list[range]:
         """The different sets of taps that places along an axis have."""
         every = (self.window.taps_within(axis, place, self.lengths[axis]) for place in range(self.places[axis]))
@@ -139,6 +144,7 @@ class TileFunction:
     prefetches: Shape
     resumes: bool = False
     finishes: bool = True
+    paired: bool = False
 
     @property
     def pixels(self) -> int:
@@ -156,6 +162,11 @@ class TileFunction:
     def has_rows(self) -> bool:
         window = self.geometry.window
         return bool(self.runs) and (window.sizes[0] > 1 or window.pads_before[0] + window.pads_after[0] > 0)
+
+    def shares(self, pixel: int, vector: int) -> bool:
+        """Whether that sum is a half of a vector: the lower for an even pixel, and the upper for the next one."""
+        has_partner = pixel < self.pixels - self.pixels % 2
+        return self.paired and has_partner and vector == self.vectors - 1
 
     def passes(self, run: Run) -> int:
         return run.terms // self.step if run.terms > max(self.step, _SHORT_RUN) else 0
@@ -307,6 +318,7 @@ class LayerPlan:
         lowest = min((run.x_offset + run.pixels[0] * pixel_stride for run in runs), default=0)
         runs = tuple(replace(run, x_offset=run.x_offset - lowest) for run in runs)
         step = max(self.sums, self.tile.unroll)
+        same_taps = len(set(classes)) == 1 < len(classes)
         function = TileFunction(
             g,
             panel,
@@ -318,6 +330,7 @@ class LayerPlan:
             self._prefetches(panel, step),
             blocks.start > 0,
             is_last,
+            self.tile.paired and g.can_pair(self.lanes) and panel.last_lanes < self.lanes and same_taps,
         )
         by_filter = self._strides(w=panel.filter_stride, x=int(g.depthwise), y=1, skip=1, b=1, c=1, carried=1)
         by_row = self._by_place(0)

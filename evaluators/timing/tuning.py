@@ -47,7 +47,15 @@ class Race:
             tiles.append(replace(tile, unroll=2 if tile.vectors * tile.pixels <= _SUMS_IN_FLIGHT else 1))
             if tile.vectors < needed and layer.places != (1, 1):
                 tiles.append(replace(tiles[-1], filters_outermost=True))
-        return tiles
+        return tiles + self._paired_tiles(needed)
+
+    def _paired_tiles(self, vectors: int) -> list[Tile]:
+        """Each holds all filters. Whether the joining of two inputs is free depends on the processor's ports."""
+        if not self.layer.can_pair(self.lanes):
+            return []
+        spare = vectors + 4
+        most_pairs = min((self.registers - spare) // (2 * vectors - 1), _MOST_PIXELS // 2)
+        return [Tile(vectors, 2 * pairs, paired=True) for pairs in range(most_pairs, 0, -1)][:3]
 
     def kernel(self) -> Kernel:
         """The step after the tiles' writes their input, which would otherwise all lie on one page of zeros."""

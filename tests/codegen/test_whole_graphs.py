@@ -103,6 +103,26 @@ def test_other_processors_give_the_same_bits(processor):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
+    ("lanes", "command", "runner"),
+    [
+        *((lanes, ["gcc", "-O1", *native_flags()], []) for lanes in (4, 8, 16)),
+        (8, SANITIZED, []),
+        (4, *OTHER_PROCESSORS["aarch64"]),
+        (4, *OTHER_PROCESSORS["powerpc"]),
+    ],
+)
+def test_two_pixels_share_a_half_empty_vector_without_changing_a_bit(lanes, command, runner):
+    if not all(map(shutil.which, [command[0], *runner])):
+        pytest.skip(f"needs {command[0]} and {runner[0]}")
+    layers = [nn.Conv2d(3, lanes + lanes // 2, 3, padding=1), nn.ReLU(), nn.Conv2d(lanes + lanes // 2, lanes + 1, 1)]
+    graph = read_network(write_onnx(nn.Sequential(*layers), (1, 3, 4, 13))).graph
+    tiling = Tiling("panels", lanes, {1: Tile(2, 3, paired=True), 2: Tile(1, 4, paired=True)})
+    assert_same_bits(graph, Recipe(Arithmetic(), tiling), command, runner)
+    assert "w_twice" in Path("net.c").read_text()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
     ("name", "micros_arena"),
     [
         ("networks/mlperf_ad_fp32.tflite", 6224),
