@@ -5,8 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from dse.evaluators.codegen.float_functions import apply
+from dse.evaluators.codegen.integer_functions import rescaling_table, scale_of
 from dse.evaluators.codegen.numpy_maths import NumpyMaths
 from dse.evaluators.networks.builder import Builder
+from dse.evaluators.networks.fixed_point import Multiplier
 from dse.evaluators.networks.graph import Graph, Node
 from dse.evaluators.networks.interpreter import evaluate, works_in_integers
 from dse.evaluators.networks.operators import elementwise as ops
@@ -22,7 +24,6 @@ from dse.evaluators.networks.tensors import Array, Quantisation
 
 USE = "a C kernel"
 _BYTES = ("int8", "uint8")
-_LARGEST_SUM = 2**30
 
 
 def simplify(graph: Graph) -> Graph:
@@ -121,8 +122,14 @@ class _Rewriter:
         quantisation = self.builder.nodes[node.operands[1]].result.quantisation
         if not quantisation or any(quantisation.zeros) or not -128 <= weight.min() <= weight.max() <= 127:
             raise Unsupported("its weights are not symmetric int8")
-        largest = 255 * np.abs(weight).reshape(len(weight), -1).sum(axis=1) + np.abs(bias[0] if bias else 0)
-        if largest.max() >= _LARGEST_SUM:
+        products = 255 * np.abs(weight).reshape(len(weight), -1).sum(axis=1)
+        largest = products + np.abs(bias[0] if bias else 0)  # a converter gives a dead filter a bias of 2^30
+        source = self.builder.nodes[node.operands[0]].result
+        reals = scale_of(source) * np.array(quantisation.scales) / scale_of(node.result)
+        _, mantissas, _, halves = rescaling_table(Multiplier.of(reals))
+        on_the_way = largest + products  # since the input's zero is taken off first
+        when_rounded = largest * (mantissas / 2**31) + 1 + halves
+        if max(on_the_way.max(), when_rounded.max()) >= 2**31:
             raise Unsupported("its sums could overflow 32 bits")
 
     def _require_floats(self, node: Node) -> None:

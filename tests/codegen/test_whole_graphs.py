@@ -141,6 +141,27 @@ def test_a_published_network_goes_to_c_within_tflite_micros_arena(name, micros_a
     assert recipe.kernel(pack(graph), {}).arena.size <= micros_arena
 
 
+def dense_with_biases(biases, weight_scale):
+    case = Case(0, "int8")
+    weights = case.writer.constant(np.full((len(biases), 168), 127, "i1"), np.float32(weight_scale))
+    bias = case.writer.constant(np.array(biases, "i4"), np.float32(weight_scale) * case.grid[0])
+    result = case.writer.add(
+        "FULLY_CONNECTED", [case.x, weights, bias], case.result((1, len(biases))), "FullyConnected"
+    )
+    return read_network(case.writer.write(result)).graph
+
+
+@pytest.mark.parametrize("weight_scale", [1e-9, 1e-8, 1e-7])
+def test_a_dead_filters_bias_of_2_to_the_30_is_taken(weight_scale):
+    graph = dense_with_biases([2**30 + 128, -(2**30) - 128, 5], weight_scale)
+    assert_same_bits(graph, PLAIN, SANITIZED)
+
+
+def test_sums_that_could_overflow_are_refused():
+    with pytest.raises(InputError, match="could overflow 32 bits"):
+        Outline.of(dense_with_biases([2**31 - 1000], 1e-7))
+
+
 def test_a_nan_never_comes_out_as_a_number():
     module = nn.Sequential(
         nn.Conv1d(1, 4, 3, padding=1),
