@@ -64,7 +64,7 @@ def find_compiler(name: str, flags: Sequence[str]) -> Compiler:
     if not shutil.which(name):
         raise InputError(f"the compiler {name!r} is not installed, or not on PATH")
     try:
-        version = output_of([name, "--version"], name, 60).strip().partition("\n")[0]
+        version = _version_of(name)
         if "CompCert" in version:
             return Compiler((name,), version, gnu=False, files_digest=_files_digest(name, []))
         text = output_of([name, *flags, "-dM", "-E", "-x", "c", "-"], " ".join([name, *flags]), 60)
@@ -83,6 +83,15 @@ def find_compiler(name: str, flags: Sequence[str]) -> Compiler:
     )
 
 
+def require_version(compiler: Compiler) -> None:
+    if (found := _version_of(compiler.command[0])) != compiler.version:
+        raise InputError(f"the machine that measures has {found}, but the driver has {compiler.version}")
+
+
+def _version_of(name: str) -> str:
+    return output_of([name, "--version"], name, 60).strip().partition("\n")[0]
+
+
 def _files_digest(name: str, flags: Sequence[str]) -> str:
     """Kernels are built in an empty folder, so a flag names a file by its absolute path, as in -Wl,-T,/board.ld."""
     paths = [Path(text) for flag in flags for text in re.findall(r"/[^,]*", flag)]
@@ -98,15 +107,13 @@ def build(
     tally: bool = True,
 ) -> Executable:
     """`sources` holds model.c, model.h and glue.h. The harness needs GNU C, so `host` compiles it and links."""
+    require_version(compiler)
     with tempfile.TemporaryDirectory(prefix="dse") as folder:
         for name, text in {**sources, "harness.c": harness}.items():
             Path(folder, name).write_text(text)
 
         def run(*command: str) -> str:
             return output_of(command, command[0], _COMPILE_S, folder=folder)
-
-        if (found := run(compiler.command[0], "--version").strip().partition("\n")[0]) != compiler.version:
-            raise InputError(f"the machine that measures has {found}, but the driver has {compiler.version}")
 
         def linked(kernel: str) -> bytes:
             run(*host.command, "harness.o", kernel, "-o", "program")

@@ -52,9 +52,9 @@ def _times(variable: str, stride: int) -> str:
     return variable if stride == 1 else f"({variable} * {stride}U)"
 
 
-def restrict(lanes: int) -> str:
+def restrict(is_portable: bool) -> str:
     """MISRA C forbids the qualifier, and the portable form does without it."""
-    return "restrict " if lanes > 1 else ""
+    return "" if is_portable else "restrict "
 
 
 def c_float(value: float) -> str:

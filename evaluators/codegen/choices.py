@@ -48,5 +48,8 @@ class Tiling:
     fusion: bool = True
     """Whether sums and elementwise steps join the step before, and parts are written straight into their whole."""
 
+    dsp: bool = False
+    """Whether scalar integers use the Cortex-M4's own instructions, on a processor that has them."""
+
     def tile(self, number: int) -> Tile:
         return self.tiles.get(number) or self.tiles.get(0) or Tile()

@@ -79,6 +79,8 @@ def to_code(m: Maths, node: Node, a: Any, by: Rescaling) -> Any:
 
 def clamp(m: Maths, node: Node, code: Any) -> Any:
     low, high = code_bounds(node)
+    if (low, high) == (0, 255):
+        return m.call("saturate", code)
     return m.call("imin", m.call("imax", code, low), high)
 
 

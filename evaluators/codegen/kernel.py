@@ -130,6 +130,7 @@ class Kernel:
             port.buffer.name for port in (*self._schedule.inputs, *self._schedule.outputs) if port.buffer not in read
         ]
         carried = max((plan.sums * plan.padded for plan in self.layers.values() if plan.blocks), default=0)
+        lanes = self._tiling.lanes if any("v_" in text for text in functions) else 1
         code = self._render(
             "kernel.c.j2",
             functions=functions,
@@ -138,12 +139,23 @@ class Kernel:
             carried=carried,
             unused=unused,
             race=self._is_race,
-            **definitions("".join(functions), self._tiling.lanes if any("v_" in text for text in functions) else 1),
+            **definitions("".join(functions), lanes, self._tiling.dsp),
         )
         return {f"{self._symbol}.c": code, f"{self._symbol}.h": self._render("kernel.h.j2")}
 
     def harness_sources(self) -> dict[str, str]:
         return {**self.sources(), "glue.h": self._render("glue.h.j2")}
+
+    def bare_sources(self) -> dict[str, str]:
+        """A whole program, with an array for each of `port_names`."""
+        weights = {f"{self._symbol}_weights.c": self.weights_source()}
+        return {**self.sources(), **weights, "entry.c": self._render("entry.c.j2")}
+
+    @property
+    def port_names(self) -> tuple[list[str], list[str]]:
+        """Of the inputs, and of the outputs."""
+        inputs, outputs = self._schedule.inputs, self._schedule.outputs
+        return [port.buffer.name for port in inputs], [port.buffer.name for port in outputs]
 
     def weights_source(self) -> str:
         return self._render("weights.c.j2", checksum=checksum(self.pools), remainders=_crc_remainders())

@@ -42,6 +42,7 @@ def plan_layer(step: Product, arithmetic: Arithmetic, tiling: Tiling, tile: Tile
         block=tiling.block,
         prefetch=tiling.prefetch,
         weight_bytes=STORAGE_BYTES[arithmetic.storage] if in_floats else 1,
+        dsp=tiling.dsp,
     )
 
 
@@ -57,7 +58,7 @@ class LayerWriter:
         self._width = "v" if plan.lanes > 1 else "s"
         self._form = _form(self._width, plan, arithmetic)
         number, element = ("int32_t", "uint8_t") if g.integer else ("float", "float")
-        alone = restrict(plan.lanes)
+        alone = restrict(is_portable=plan.lanes == 1 and not plan.dsp)
         self._types = {
             "w": f"const {'int8_t' if g.integer else _WEIGHT_TYPES[arithmetic.storage]} *",
             "b": f"const {number} *",

@@ -101,14 +101,14 @@ class CValue:
         return self.maths.call("div", other, self)
 
 
-def definitions(code: str, lanes: int) -> dict[str, Any]:
+def definitions(code: str, lanes: int, dsp: bool = False) -> dict[str, Any]:
     """What `primitives.c.j2` needs for the primitives that this code calls, directly or not."""
     sections: dict[str, Any] = {}
     scalar_code = code
     for target in _BODIES if lanes > 1 else ():
         sections[target] = _closure(code, "v", target, lanes)
         scalar_code += "".join(definition.body for definition in sections[target])
-    sections["scalar"] = _closure(scalar_code, "s", "scalar", lanes)
+    sections["scalar"] = _closure(scalar_code, "s", "dsp" if dsp and lanes == 1 else "scalar", lanes)
     words = set(re.findall(r"\w+", scalar_code + "".join(definition.body for definition in sections["scalar"])))
     return {
         **sections,
@@ -138,6 +138,11 @@ def _definition(name: str, width: str, target: str, lanes: int) -> Definition:
     primitive = _primitives()[name]
     listed = [f"{c_type(kind, width)} {each}".replace("* ", "*") for kind, each in primitive.parameters]
     head = f"{c_type(primitive.result, width)} {width}_{name}({', '.join(listed) or 'void'})"
+    if target == "dsp":
+        portable = _definition(name, width, "scalar", lanes)
+        if "dsp" not in primitive.bodies:
+            return portable
+        return Definition(head, f"#if defined(ARM_DSP)\n{primitive.bodies['dsp']}\n#else\n{portable.body}\n#endif")
     keys: tuple[str, ...] = _BODIES.get(target, (target,))
     if target == "x86" and lanes == 16:
         keys = ("avx512", *keys)

@@ -59,7 +59,9 @@ class _Writer:
         parameters = []
         for name, argument in self.arguments.items():
             element = C_TYPES[argument.view.buffer.element]
-            parameters.append(f"{element} *{restrict(self._lanes)}y" if name == RESULT else f"const {element} *{name}")
+            parameters.append(
+                f"{element} *{restrict(self._lanes == 1)}y" if name == RESULT else f"const {element} *{name}"
+            )
         return render("sweep.c.j2", name=NAME, parameters=parameters, outer=self._outer, stretches=stretches)
 
     def _add_pointer(self, leaf: View | Taps | Gathered | Table) -> None:

@@ -211,6 +211,7 @@ class LayerPlan:
     block: int
     prefetch: int
     weight_bytes: int
+    dsp: bool
 
     @property
     def padded(self) -> int:

@@ -1,0 +1,1 @@
+"""Kernels on a bare processor, whose time is counted instead of measured."""
