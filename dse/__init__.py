@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from dse.core.section import Section as Section
     from dse.core.stages import Stage as Stage
     from dse.core.trial import Trial as Trial
+    from dse.core.unproven import Unproven as Unproven
     from dse.study.definition import Study as Study
     from dse.study.examples import examples as examples
     from dse.study.examples import init as init
@@ -53,6 +54,7 @@ _EXPORTS = {
     "study.loading": ["load_study"],
     "api.traces": ["wcet"],
     "core.trial": ["Trial"],
+    "core.unproven": ["Unproven"],
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
 

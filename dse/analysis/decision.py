@@ -111,7 +111,7 @@ def _require_known(kind: str, names: Iterable[str], known: Collection[str]) -> N
 def qualifies(trial: Trial, rule: Pick) -> bool:
     """Whether it meets the rule's limits on every seed."""
     return all(
-        name in trial.metrics and max(map(limit.excess, trial.every_sample(name))) <= 0
+        trial.proves(name) and max(map(limit.excess, trial.every_sample(name))) <= 0
         for name, limit in rule.limits.items()
     )
 

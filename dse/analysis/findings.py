@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from itertools import chain
 from math import isfinite
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from dse.core.ordering import Ordering
 from dse.core.parameters import Design
 from dse.core.space import DesignKey, design_key
 from dse.core.trial import Trial
+from dse.core.unproven import floors_of, joined_by_name
 from dse.store.damage import Damaged
 from dse.store.folder import read_store
 from dse.store.record import LogEntry, Record
@@ -44,8 +46,8 @@ class Findings:
     finalists: dict[DesignKey, Trial]
     """On their fresh seeds."""
 
-    loose_replicates: dict[DesignKey, list[dict[str, float]]]
-    """The metrics on fresh seeds that are part of no finalist, such as those of an interrupted run."""
+    loose_observations: dict[DesignKey, list[Observation]]
+    """Those on fresh seeds that are part of no finalist, such as those of an interrupted run."""
 
     selections: dict[DesignKey, dict[int, Observation]]
     """By seed, how a design's files did in the scenarios that choose among them."""
@@ -77,18 +79,20 @@ class Findings:
         return {design_key(trial.design): trial for trial in self.candidates}
 
     def _over_all_seeds(self, trials: list[Trial]) -> list[Trial]:
-        if not self.finalists and not self.loose_replicates:
+        if not self.finalists and not self.loose_observations:
             return trials
         judge = self.record.study.judge(Purpose.SEARCH)
         merged = []
         for trial in trials:
             key = design_key(trial.design)
-            loose = self.loose_replicates.get(key, [])
+            observations = self.loose_observations.get(key, [])
+            loose = [observation.metrics for observation in observations]
+            unproven = joined_by_name([trial.unproven, *map(judge.unproven_in, observations)])
             if finalist := self.finalists.get(key):
                 fresh = replace(finalist, number=trial.number, fresh=True)
-                merged.append(judge.with_others(fresh, [*trial.replicates, *loose]))
+                merged.append(judge.with_others(fresh, [*trial.replicates, *loose], unproven))
             else:
-                merged.append(judge.with_others(trial, loose))
+                merged.append(judge.with_others(trial, loose, unproven))
         return merged
 
     @property
@@ -122,7 +126,8 @@ class Findings:
     def metrics(self) -> dict[str, Metric]:
         """The objectives first."""
         declared = {metric.name: metric for metric in self.record.study.metrics}
-        names = dict.fromkeys([*self.objectives, *declared, *(name for t in self.candidates for name in t.metrics)])
+        given = (name for trial in self.candidates for name in chain(trial.metrics, trial.unproven))
+        names = dict.fromkeys([*self.objectives, *declared, *given])
         return {name: declared.get(name, Metric(name)) for name in names}
 
     @property
@@ -196,7 +201,7 @@ class Findings:
     @cached_property
     def recent_gain(self) -> RecentGain | None:
         """How much the search still improved the front towards its end."""
-        return recent_gain(self.searched, self.objectives)
+        return recent_gain([trial.assuming_proof(self.objectives) for trial in self.searched], self.objectives)
 
     @property
     def is_exhausted(self) -> bool:
@@ -210,7 +215,9 @@ class Findings:
 
         def worst_violation(trial: Trial) -> float:
             replicates = [*trial.replicates, *trial.other_replicates] or [{}]
-            return max(violation(limits, trial.metrics | replicate) for replicate in replicates)
+            return max(
+                violation(limits, trial.metrics | floors_of(trial.unproven) | replicate) for replicate in replicates
+            )
 
         infeasible = [trial for trial in self.candidates if trial.state == "infeasible"]
         return sorted(infeasible + self.record.pruned, key=worst_violation)[:_NEAREST]
@@ -273,7 +280,7 @@ def read_findings(folder: Path, store: Store) -> Findings:
         searched=searched,
         compared=compared,
         finalists=finalists,
-        loose_replicates=_loose_replicates(store, finalists),
+        loose_observations=_loose_observations(store, finalists),
         selections={design_key(each.design): each.latest for each in store.proposals(Purpose.SELECTION, [])},
         proposers={name: numbers for name, numbers in proposers.items() if numbers},
     )
@@ -289,12 +296,12 @@ def _numbered_apart(compared: list[Trial], searched: list[Trial], budget: int) -
     return [replace(t, number=first + t.number) for t in compared if design_key(t.design) not in taken]
 
 
-def _loose_replicates(store: Store, finalists: dict[DesignKey, Trial]) -> dict[DesignKey, list[dict[str, float]]]:
-    loose: dict[DesignKey, list[dict[str, float]]] = {}
+def _loose_observations(store: Store, finalists: dict[DesignKey, Trial]) -> dict[DesignKey, list[Observation]]:
+    loose: dict[DesignKey, list[Observation]] = {}
     for purpose in (Purpose.FRESH, Purpose.COMPARISON_FRESH):
         for proposal in store.proposals(purpose, []):
             key = design_key(proposal.design)
             counted = finalists[key].replicates if key in finalists else []
-            if metrics := [o.metrics for o in proposal.latest.values() if not o.failure and o.metrics not in counted]:
-                loose.setdefault(key, []).extend(metrics)
+            if others := [o for o in proposal.latest.values() if not o.failure and o.metrics not in counted]:
+                loose.setdefault(key, []).extend(others)
     return loose

@@ -62,9 +62,15 @@ class Verdict:
     open: list[Duel] = field(default_factory=list)
     """If it is undecided: the duels that more seeds could settle."""
 
+    unproven: int = 0
+    """How many of its designs are."""
+
 
 def judge_heuristic(ranking: Ranking, own: Sequence[Trial], missing: int, tolerance: float) -> Verdict:
     """`own` holds those of its designs that have been evaluated, eligible or not."""
+    unproven = sum(trial.state == "unproven" for trial in own)
+    if unproven:  # any of which may be its best
+        return Verdict("undecided", missing=missing, unproven=unproven)
     rows = np.array([ranking.rows[trial.number] for trial in own if trial.state == "ok"], int)
     if not len(rows):
         return Verdict("worse" if ranking.trials and not missing else "undecided", missing=missing)

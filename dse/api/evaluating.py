@@ -18,6 +18,7 @@ from dse.core.observation import Purpose
 from dse.core.ordering import Ordering
 from dse.execution.cache import FolderCache
 from dse.execution.progress import Watcher
+from dse.reporting.answer import answer
 from dse.reporting.comparison import PrintedComparison
 from dse.reporting.overview import state_with_reason
 from dse.running.driver import Driver, open_driver
@@ -204,12 +205,13 @@ def emit(
     """Write a trial's deployable files, such as its networks as ONNX, and last their manifest.
 
     The default is the recommended trial. Where the files differ by seed they are those of the best one, unless
-    `replicate` names one of the search's. An infeasible or failed trial is refused unless `force` is given.
+    `replicate` names one of the search's. An infeasible, unproven or failed trial needs `force`.
     """
     opened = load(result)
     if trial is None:
         if not (recommended := pick(opened)):
-            raise InputError(f"{opened.folder} has no design to recommend; name a trial")
+            why = " ".join(answer(opened, opened.record.study.pick).why)
+            raise InputError(f"{opened.folder} has no design to recommend; name a trial. {why}")
         trial = recommended.number
     chosen = next((each for each in opened.candidates if each.number == trial), None)
     seeds = opened.record.study.seeds
@@ -217,6 +219,10 @@ def emit(
         raise InputError(f"{opened.folder} has no trial {trial}")
     if chosen.state != "ok" and not force:
         raise InputError(f"trial {trial} is {state_with_reason(chosen)}. To write its files anyway, give --force")
+    for name in opened.record.study.pick.limits:
+        if name in chosen.unproven and not force:
+            why = chosen.unproven[name].reason
+            raise InputError(f"trial {trial} has no {name}: {why}. To write its files anyway, give --force")
     if replicate is not None and not 0 <= replicate < len(seeds):
         raise InputError(f"replicate should be from 0 to {len(seeds) - 1}, but is {replicate}")
     with _driver(_study_of(opened, study), None, 0, cache, False) as driver:

@@ -188,7 +188,7 @@ def emit(
     trial: Annotated[int | None, Option(help="The trial's number. Default: the recommended one.")] = None,
     out: Annotated[Path | None, Option(help="The folder to write. Default: DIR/trial_N.")] = None,
     replicate: Annotated[int | None, Option(help="One of the search's seeds, from 0. Default: the best seed.")] = None,
-    force: Annotated[bool, Option("--force", help="Also for an infeasible or failed trial.")] = False,
+    force: Annotated[bool, Option("--force", help="Also for an infeasible, unproven or failed one.")] = False,
     study: MovedStudy = None,
     cache: Cache = None,
 ) -> None:

@@ -10,8 +10,11 @@ from typing import Any
 import msgpack
 import numpy as np
 
+from dse.core.unproven import Unproven, as_unproven
+
 _ARRAY = 1
 _UNSTORABLE = 2
+_UNPROVEN = 3
 
 
 class Unstorable:
@@ -44,6 +47,8 @@ def decode(data: bytes) -> Any:
 
 
 def storable(value: Any) -> Any:
+    if isinstance(value, Unproven):
+        return msgpack.ExtType(_UNPROVEN, encode_result(value.data()))
     torch = sys.modules.get("torch")
     if torch and isinstance(value, torch.Tensor):
         plain = value.detach().cpu()
@@ -77,6 +82,8 @@ def _storable_or_described(value: Any) -> Any:
 def _extension(kind: int, data: bytes) -> Any:
     if kind == _UNSTORABLE:
         return Unstorable(data.decode())
+    if kind == _UNPROVEN:
+        return as_unproven(decode(data))
     dtype, shape, content = msgpack.unpackb(data)
     return np.frombuffer(content, dtype).reshape(shape)
 

@@ -7,6 +7,7 @@ from typing import Self
 from pydantic import model_validator
 
 from dse.core.schema import Schema
+from dse.core.unproven import Unproven
 
 _ROUNDING = 1e-12  # 0.1 + 0.2 meets a limit of 0.3
 
@@ -28,6 +29,12 @@ class Limit(Schema):
         above = -math.inf if self.max is None else _share(value - self.max, self.max)
         below = -math.inf if self.min is None else _share(self.min - value, self.min)
         return max(above, below)
+
+    def rules_out(self, unproven: Unproven) -> bool:
+        """Whether it would be broken whatever the value turned out to be."""
+        if self.max is None or unproven.at_least is None:
+            return False
+        return _share(unproven.at_least - self.max, self.max) > 0
 
     def bounds(self) -> dict[str, float]:
         """As in a study file."""

@@ -4,11 +4,12 @@ import math
 from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from dse.core.failures import Failure, MetricError
+from dse.core.unproven import Unproven, as_unproven
 
 Basis: TypeAlias = Literal["measured", "simulated", "modelled"]
 Combine: TypeAlias = Literal["mean", "max", "min"]
@@ -37,26 +38,45 @@ class Metric:
     resolution: float | None = None
     """In its unit. A difference up to this size puts no design on the front. By default, that of rounding."""
 
+    if_unproven: str = ""
+    """What the user can do where this is `Unproven`."""
+
     def is_volatile(self, known: Container[str]) -> bool:
         if self.volatile is None:
             return self.basis == "measured" and self.name not in known
         return self.volatile
 
 
-def split_result(result: Any, needed: Container[str]) -> tuple[dict[str, float], dict[str, Any]]:
-    """The finite numbers that an evaluation gave, and the rest. Raises `MetricError` if one of the rest is needed."""
+class Parts(NamedTuple):
+    """Of what an evaluation gave."""
+
+    numbers: dict[str, float]
+    unproven: dict[str, Unproven]
+    rest: dict[str, Any]
+
+
+def split_result(result: Any, needed: Container[str]) -> Parts:
+    """Raises `MetricError` if a needed metric is neither a finite number nor unproven."""
     if not isinstance(result, Mapping):
         message = f"the evaluation should give a dictionary of metrics, but gave {result!r:.80}"
         raise MetricError(Failure(message, cause="no dictionary"))
-    numbers = {}
-    rest = {}
+    parts = Parts({}, {}, {})
     for name, value in result.items():
         number = value.item() if isinstance(value, np.ndarray) and value.size == 1 else value
         if isinstance(name, str) and isinstance(number, _NUMBER) and math.isfinite(number):
-            numbers[name] = float(number)
+            parts.numbers[name] = float(number)
+        elif unproven := _read_unproven(name, value):
+            parts.unproven[str(name)] = unproven
         elif name in needed:
             message = f"metric {name!r} should be a finite number, but is {value!r:.80}"
             raise MetricError(Failure(message, cause=f"{name} is no number"))
         else:
-            rest[str(name)] = value
-    return numbers, rest
+            parts.rest[str(name)] = value
+    return parts
+
+
+def _read_unproven(name: str, value: Any) -> Unproven | None:
+    try:
+        return as_unproven(value)
+    except ValueError as error:
+        raise MetricError(Failure(f"metric {name!r}: {error}", cause=f"{name} is no number")) from None

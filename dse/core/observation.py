@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from types import MappingProxyType
 from typing import NamedTuple
 
 from dse.core.intervals import mean_of
@@ -10,8 +11,10 @@ from dse.core.limits import Limit, first_missed, missed_limit
 from dse.core.metric import Combine
 from dse.core.parameters import Design
 from dse.core.trial import Trial
+from dse.core.unproven import Unproven, joined_by_name
 
 FULL_FIDELITY = ""
+ALL_PROVEN: Mapping[str, Unproven] = MappingProxyType({})
 
 
 class Purpose(StrEnum):
@@ -46,6 +49,9 @@ class Observation(NamedTuple):
 
     last: bool = False
     """Whether the design has no result on any later seed, as in a table where others have more rows."""
+
+    unproven: Mapping[str, Unproven] = ALL_PROVEN
+    """The metrics, known or not, that have no value."""
 
 
 class Proposal(NamedTuple):
@@ -92,6 +98,14 @@ class Judge:
     later_seeds: Sequence[int] = ()
     """These follow `seeds`. A trial takes as many as it has observations for."""
 
+    flagged: Sequence[str] = ()
+    """Metrics whose number is only a least value where the metric `unproven` is above 0, as 0.2.0 stored `wcet_ms`."""
+
+    @property
+    def needed(self) -> list[str]:
+        """The metrics that must not be unproven."""
+        return [*self.limits, *self.fatal, *self.objectives]
+
     def trial(self, proposal: Proposal) -> Trial | None:
         """None while a seed has no observation."""
         _, number, design, _, latest, _ = proposal
@@ -100,52 +114,83 @@ class Judge:
             return None
         known = observations[0].known
         replicates = []
+        refusals = []
         for observation in observations:
             if observation.failure:
                 return Trial(number, design, "failed", dict(known), reason=observation.failure, cause=observation.cause)
             replicates.append(observation.metrics)
+            if observation.unproven or self.flagged:
+                refusals.append(self.unproven_in(observation))
 
         metrics = known | _combined(replicates, self.worst_of)
+        unproven = joined_by_name(refusals) if refusals else {}
+        trial = Trial(number, design, "ok", metrics, replicates, unproven=unproven)
         if self.limits or self.fatal:
             for values in (known, *replicates):
-                if breach := self.breach(values):
-                    return Trial(number, design, "infeasible", metrics, replicates, breach.reason, cause=breach.metric)
-        if missing := self.first_missing(metrics):
+                if breach := self.breach(values, unproven):
+                    return replace(trial, state="infeasible", reason=breach.reason, cause=breach.metric)
+        if missing := self.first_missing(metrics, unproven):
             reason = f"metric {missing!r} is missing; the evaluation gave {', '.join(metrics) or 'none'}"
             return Trial(number, design, "failed", dict(known), reason=reason, cause=f"{missing} is missing")
-        return Trial(number, design, "ok", metrics, replicates)
+        return self._require_proof(trial) if unproven else trial
 
-    def with_others(self, trial: Trial, others: list[dict[str, float]]) -> Trial:
-        """The trial, given the design's metrics on further seeds. These leave its means alone, but a breach on any
-        seed rules it out, and a worst case is the worst on any."""
+    def with_others(self, trial: Trial, others: list[dict[str, float]], unproven: Mapping[str, Unproven]) -> Trial:
+        """The trial, given the design's metrics on further seeds and what is `unproven` there. These leave its means
+        alone, but a breach on any seed rules it out, and a worst case is the worst on any."""
         if not others or trial.state == "failed":
             return trial
-        trial = replace(trial, other_replicates=others)
+        unproven = joined_by_name([trial.unproven, unproven])
+        metrics = {name: value for name, value in trial.metrics.items() if name not in unproven or name in self.flagged}
+        trial = replace(trial, other_replicates=others, unproven=unproven)
         worst = {
-            name: worst_of(trial.every_sample(name), how)
-            for name, how in self.worst_of.items()
-            if name in trial.metrics
+            name: worst_of(trial.every_sample(name), how) for name, how in self.worst_of.items() if name in metrics
         }
-        trial = replace(trial, metrics=trial.metrics | worst)
-        breach = next(filter(None, map(self.breach, others)), None)
-        if breach and trial.state == "ok":
-            return replace(trial, state="infeasible", reason=breach.reason, cause=breach.metric)
-        return trial
+        trial = replace(trial, metrics=metrics | worst)
+        if trial.state == "infeasible":
+            return trial
+        for values in others:
+            if breach := self.breach(values, unproven):
+                return replace(trial, state="infeasible", reason=breach.reason, cause=breach.metric)
+        return self._require_proof(trial)
 
-    def breach(self, metrics: Mapping[str, float]) -> Breach | None:
+    def breach(self, metrics: Mapping[str, float], unproven: Mapping[str, Unproven] = ALL_PROVEN) -> Breach | None:
         """The one rule of eligibility: what, if anything, in one seed's metrics rules a design out."""
-        if name := first_missed(self.limits, metrics):
-            return Breach(name, missed_limit(self.limits, metrics))
+        if breach := self.missed(metrics, unproven):
+            return breach
         for name in self.fatal:
             if metrics.get(name, 0) > 0:
                 return Breach(name, f"{name} is {metrics[name]:.6g}; any at all rules a design out")
         return None
 
-    def first_missing(self, metrics: Mapping[str, float]) -> str | None:
+    def missed(self, metrics: Mapping[str, float], unproven: Mapping[str, Unproven]) -> Breach | None:
+        """The first of the study's limits that is broken."""
+        if name := first_missed(self.limits, metrics):
+            return Breach(name, missed_limit(self.limits, metrics))
+        for name, each in unproven.items():
+            if name in self.limits and self.limits[name].rules_out(each):
+                return Breach(name, f"{name} is at least {each.at_least:.6g}; the limit is {self.limits[name]}")
+        return None
+
+    def first_missing(self, metrics: Mapping[str, float], unproven: Mapping[str, Unproven]) -> str | None:
         for name in (*self.objectives, *self.limits):
-            if name not in metrics:
+            if name not in metrics and name not in unproven:
                 return name
         return None
+
+    def unproven_in(self, observation: Observation) -> Mapping[str, Unproven]:
+        metrics = observation.metrics
+        if not self.flagged or metrics.get("unproven", 0) <= 0:
+            return observation.unproven
+        reason = "the number stored for it is only the largest that was seen"
+        return {**observation.unproven, **{n: Unproven(reason, metrics[n]) for n in self.flagged if n in metrics}}
+
+    def _require_proof(self, trial: Trial) -> Trial:
+        """Of a trial that breaks no limit."""
+        for name in self.needed:
+            if name in trial.unproven:
+                reason = f"{name} has no value: {trial.unproven[name].reason}"
+                return replace(trial, state="unproven", reason=reason, cause=name)
+        return trial
 
     def _in_order(self, latest: Mapping[int, Observation]) -> list[Observation]:
         """Empty while one of `seeds` has none."""

@@ -21,6 +21,7 @@ from dse.reporting.overview import (
     seeds_text,
     trial_grid,
     unfinished,
+    unproven_section,
 )
 from dse.study.definition import Pick
 
@@ -59,6 +60,9 @@ def answer(result: Findings, rule: Pick) -> Answer:
     recommendation = Recommendation(result, rule)
     trial = recommendation.trial
     limits = [*result.limits.items(), *rule.limits.items()]
+    unproven = unproven_section(result, rule)
+    if trial is None and unproven:
+        return Answer(recommendation, unfinished(result), list(unproven.text), tables=list(unproven.tables))
     if trial is None:
         why, tables = _why_none(result, rule, [name for name, _ in limits])
         return Answer(recommendation, unfinished(result), [why], tables=tables)
@@ -73,6 +77,8 @@ def answer(result: Findings, rule: Pick) -> Answer:
         tied = trial_grid(result, recommendation.certainty.tied, list(result.objectives))
         tables.append(replace(tied, caption="Still tied"))
     findings = {"How sure": " ".join(filter(None, [*_certainty(result, recommendation, rule), convergence(result)]))}
+    if unproven:
+        findings[unproven.title] = " ".join(unproven.text)
     if deployment and deployment.chosen_from > 1:
         findings["The files to deploy"] = (
             f"dse emit writes the best of {deployment.chosen_from} seeds' files, chosen in other scenarios. Their "
@@ -155,7 +161,9 @@ def _certainty(result: Findings, recommendation: Recommendation, rule: Pick) -> 
     if chance is not None:
         sentences.append(f"It is on the front with a probability of {chance:.0%}.")
     for metric in result.metrics.values():
-        if trial.metrics.get(metric.caveat, 0) > 0:
+        if metric.name in trial.unproven:
+            sentences.append(f"Its {metric.name} is unproven.")
+        elif trial.metrics.get(metric.caveat, 0) > 0:
             sentences.append(f"Its {metric.name} is {metric.caveat}.")
     if failed := sum(each.state == "failed" for each in result.trials):
         sentences.append(f"{failed:,} design(s) failed to give a result, and may be better.")

@@ -77,6 +77,8 @@ def _in_words(verdict: Verdict, result: Findings) -> str:
         budgets = " at each of its budgets" if len(result.objectives) > 1 else ""
         return f"as good, within {tolerance} of the best {result.aims.primary} known{budgets}"
     if duel is None or not (verdict.open or verdict.verdict == "worse"):
+        if verdict.unproven:
+            return "undecided, since some of its designs are unproven"
         if verdict.missing:
             return "undecided, since some of its designs have not been evaluated"
         return f"{verdict.verdict}, since none of its designs is feasible"

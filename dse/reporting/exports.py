@@ -26,7 +26,7 @@ def answer_data(result: Findings, given: Answer) -> dict[str, Any]:
     return {
         "status": result.status,
         "trial": given.trial and trial_data(result, given.trial, chosen=True),
-        "why": given.why[0],
+        "why": " ".join(given.why),
         "margins": [{**vars(each), "limit": each.limit.bounds(), "left": each.left} for each in given.margins],
         "decided": recommendation.decided,
         "tied": [trial_data(result, trial, chosen=trial is given.trial) for trial in recommendation.certainty.tied],

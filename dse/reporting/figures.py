@@ -45,6 +45,7 @@ def _front_figure(
 
     traces = []
     groups = [("Dominated", "ok", "circle", True), ("Breaks a limit", "infeasible", "x-thin", None)]
+    groups.append(("Unproven", "unproven", "square-open", None))
     groups.append(("No finalist: the search's seeds" if result.finalists else "Dominated", "ok", "circle-open", False))
     for label, state, symbol, fresh in groups:
         trials = [t for t in plotted if t.state == state and fresh in (None, t.fresh) and t.number not in on_front]

@@ -132,7 +132,10 @@ def failures_section(result: Findings) -> Section | None:
     if not causes:
         return None
     groups = sorted(causes.values(), key=lambda trials: (trials[0].state != "failed", -len(trials)))
-    text = ["Failed designs gave no result; infeasible ones broke a limit. dse export has each one's reason and log."]
+    text = [
+        "Failed designs gave no result, infeasible ones broke a limit, and unproven ones lack a value that is needed. "
+        "dse export has each one's reason and log."
+    ]
     if len(groups) > _MOST_CAUSES:
         text.append(f"There are {len(groups) - _MOST_CAUSES} more causes.")
     columns = ["state", "count", "cause, as first met", "trials", "first design"]

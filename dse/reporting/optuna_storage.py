@@ -29,7 +29,7 @@ def write_storage(result: Findings, file: Path) -> None:
         study.set_metric_names(list(result.objectives))
         study.set_user_attr(OPTUNA_MARK, result.status)
     storage.engine.dispose()
-    states = {"ok": "COMPLETE", "infeasible": "PRUNED", "failed": "FAIL"}
+    states = {"ok": "COMPLETE", "unproven": "PRUNED", "infeasible": "PRUNED", "failed": "FAIL"}
     trials = result.trials
     choices = {name: _choices(t.design[name] for t in trials if name in t.design) for name in result.parameters}
     columns = {name: _distribution(list(each.values())) for name, each in choices.items()}

@@ -2,16 +2,18 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, get_args
 
 from dse.analysis.findings import Findings
+from dse.analysis.unproven import Prospects
 from dse.core.drawing import heading
 from dse.core.section import Grid, Section
-from dse.core.trial import Trial
+from dse.core.trial import State, Trial
 from dse.store.format_1 import UNRECORDED
-from dse.study.definition import STRATEGIES
+from dse.study.definition import STRATEGIES, Pick
 from dse.study.description import StudyDescription
 
+_MOST_UNPROVEN = 5
 _SETTLED = 0.002  # of the hypervolume
 _UNFINISHED = {
     "running": "This study is still running, or was killed. The figures cover the trials so far.",
@@ -28,7 +30,7 @@ def unfinished(result: Findings) -> str:
 
 def trial_counts(result: Findings) -> str:
     states = Counter(trial.state for trial in result.trials)
-    counts = ", ".join(f"{states[state]:,} {state}" for state in ("ok", "infeasible", "failed") if states[state])
+    counts = ", ".join(f"{states[state]:,} {state}" for state in get_args(State) if states[state])
     text = f"Trials by {_proposers(result)}: {counts or 'none'}"
     ending = result.record.last_run.ending
     if ending and ending.state == "finished":
@@ -58,6 +60,10 @@ def front_section(result: Findings, most_rows: int = 500) -> Section:
         if result.record.study.repeatable:
             text.append("dse run --retry-failed evaluates the failed trials within its budget again.")
     front = result.best_known
+    if unproven := unproven_section(result, Pick()):
+        if not front:
+            return Section("Front", [*text, *unproven.text], unproven.tables)
+        text += unproven.text
     if not front:
         misses = result.nearest_misses
         if not misses:
@@ -78,6 +84,25 @@ def front_section(result: Findings, most_rows: int = 500) -> Section:
             [*grid.columns, "on the front (probability)"], [[*r, c] for r, c in zip(grid.rows, cells, strict=True)]
         )
     return Section("Front", text, [grid])
+
+
+def unproven_section(result: Findings, rule: Pick) -> Section | None:
+    """The designs that only the lack of a value keeps from the front within the rule's limits, and what to do."""
+    prospects = Prospects(result, rule)
+    contenders = prospects.contenders(prospects.unproven)
+    if not contenders:
+        return None
+    best = contenders[0]
+    name = prospects.lacking(best)[0]
+    if prospects.proven:
+        text = f"{len(contenders):,} unproven design(s) might be on the front, and are not recommended."
+    else:
+        text = f"No design is shown to meet the limits: {len(prospects.unproven):,} break none, but are unproven."
+    text += f" Trial {best.number} has no {name}: {best.unproven[name].reason.rstrip('.')}."
+    names = list(dict.fromkeys([*result.objectives, *result.limits, *rule.limits]))
+    grid = trial_grid(result, contenders[:_MOST_UNPROVEN], names)
+    paragraphs = list(filter(None, [text, result.metrics[name].if_unproven]))
+    return Section("Unproven", paragraphs, [Grid(grid.columns, grid.rows, "The most promising of the unproven")])
 
 
 def nothing_feasible(result: Findings) -> str:
@@ -173,6 +198,9 @@ def seeds_span(trials: Sequence[Trial]) -> str:
 
 
 def format_metric(result: Findings, trial: Trial, name: str, chosen: bool = False) -> str:
+    if name in trial.unproven:
+        at_least = trial.unproven[name].at_least
+        return "unproven" if at_least is None else f"unproven, at least {at_least:.4g}"
     if name not in trial.metrics:
         return ""
     metric = result.metrics[name]

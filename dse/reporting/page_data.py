@@ -20,7 +20,7 @@ from dse.study.definition import Pick
 _MOST_OTHERS = 5000  # trials off the front
 _MOST_EXACT = 200_000  # numbers, beyond which they are of single precision
 _MOST_NUMBERS = 1_300_000
-_STATES = ("ok", "infeasible", "failed")
+_STATES = ("ok", "infeasible", "failed", "unproven")
 
 
 def page_data(result: Findings, comparison: Comparison, rule: Pick, chosen: Trial | None) -> dict[str, Any]:
@@ -94,13 +94,15 @@ def _best_of(trials: Sequence[Trial], result: Findings) -> list[Trial]:
 
 
 def _metric_columns(result: Findings, trials: Sequence[Trial], name: str, kind: str, main: bool) -> dict[str, Any]:
-    figures = np.array([trial.metrics.get(name, np.nan) for trial in trials])
+    figures = np.array([trial.metrics[name] if trial.proves(name) else np.nan for trial in trials])
     columns = {"mean": _column(figures, kind)}
     half, least, most = _spread(trials, name)
     for row, trial in enumerate(trials):
-        if (trial.fresh or trial.other_replicates) and name in trial.metrics:
+        if (trial.fresh or trial.other_replicates) and trial.proves(name):
             samples = trial.every_sample(name)
             half[row], least[row], most[row] = result.estimate(trial, name).half_width or 0, min(samples), max(samples)
+    if any(name in trial.unproven for trial in trials):
+        columns["unproven"] = _column([name in trial.unproven for trial in trials], "u1")
     if result.metrics[name].combine == "mean" and (half > 0).any():
         columns["half"] = _column(half, kind)
     if main and (least < most).any():

@@ -160,13 +160,16 @@ class Driver:
         seeds = [seed for seed in dict.fromkeys(own_seeds) if seed not in proposal.latest]
         known: dict[str, float] = {}
         try:
-            known = self.experiment.known(proposal.design)
+            unproven = self.experiment.known_unproven(proposal.design)
+            known = {
+                name: value for name, value in self.experiment.known(proposal.design).items() if name not in unproven
+            }
             plans = [self.experiment.calls(proposal.design, seed, purpose) for seed in seeds]
         except MetricError as error:
             observed(failed(None, known, error.failure), {})
             return
         for seed, calls in zip(seeds, plans, strict=True):
-            Evaluation(self.scheduler, judge, proposal, seed, known, observed).start(calls)
+            Evaluation(self.scheduler, judge, proposal, seed, known, unproven, observed).start(calls)
 
     def _before_wait(self) -> None:
         if self.experiment.ledger.check_is_due:

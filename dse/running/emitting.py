@@ -106,6 +106,7 @@ def _manifest(result: Findings, trial: Trial, deployment: Deployment, files: dic
         "reason": trial.reason.partition("\n")[0],
         "files": {name: hashlib.sha256(content).hexdigest() for name, content in files.items()},
         "metrics": deployment.metrics,
+        "unproven": {name: each.data() for name, each in trial.unproven.items()},
         "basis": {name: result.metrics[name].basis for name in deployment.metrics if name in result.metrics},
         "seed": deployment.seed,
         "chosen_from": deployment.chosen_from,

@@ -6,10 +6,10 @@ from typing import Any
 
 from dse.core.codec import Unstorable
 from dse.core.failures import Failure, MetricError
-from dse.core.limits import first_missed
 from dse.core.metric import split_result
 from dse.core.observation import Judge, Observation, Proposal
 from dse.core.stages import Call
+from dse.core.unproven import Unproven
 from dse.execution.scheduler import Scheduler
 
 Observed = Callable[[Observation, dict[str, Any]], None]
@@ -20,8 +20,16 @@ class Evaluation:
     """Requests the calls one after another, until one fails or misses a limit."""
 
     def __init__(
-        self, scheduler: Scheduler, judge: Judge, proposal: Proposal, seed: int, known: dict[str, float], done: Observed
+        self,
+        scheduler: Scheduler,
+        judge: Judge,
+        proposal: Proposal,
+        seed: int,
+        known: dict[str, float],
+        unproven: dict[str, Unproven],
+        done: Observed,
     ) -> None:
+        """`known` and `unproven` are what the problem's known metrics came to."""
         self._scheduler = scheduler
         self._judge = judge
         self._priority = proposal.number
@@ -29,6 +37,7 @@ class Evaluation:
         self._known = known
         self._done = done
         self._metrics: dict[str, float] = {}
+        self._unproven = dict(unproven)
         self._evidence: dict[str, Any] = {}
         self._calls: list[Call] = []
 
@@ -37,11 +46,13 @@ class Evaluation:
         self._go_on()
 
     def _go_on(self) -> None:
-        if self._calls and not first_missed(self._judge.limits, self._metrics):
+        if self._calls and not self._judge.missed(self._metrics, self._unproven):
             self._scheduler.request(self._calls.pop(0), self._receive, self._priority)
             return
-        evaluated = {name: value for name, value in self._metrics.items() if name not in self._known}
-        self._done(Observation(self._seed, self._known, evaluated), self._evidence)
+        known = {name: value for name, value in self._known.items() if name not in self._unproven}
+        settled = known.keys() | self._unproven.keys()
+        evaluated = {name: value for name, value in self._metrics.items() if name not in settled}
+        self._done(Observation(self._seed, known, evaluated, unproven=self._unproven), self._evidence)
 
     def _receive(self, result: Any) -> None:
         try:
@@ -57,8 +68,9 @@ class Evaluation:
         if isinstance(result, dict) and "evidence" in result:
             evidence = result.pop("evidence")
             self._evidence |= _as_evidence(evidence if isinstance(evidence, Mapping) else {"value": evidence})
-        numbers, rest = split_result(result, needed=[*self._judge.objectives, *self._judge.limits])
+        numbers, unproven, rest = split_result(result, needed=[*self._judge.objectives, *self._judge.limits])
         self._metrics |= numbers
+        self._unproven |= unproven
         if rest:
             self._evidence |= _as_evidence(rest)
         for name in self._metrics.keys() & self._known.keys():
@@ -76,6 +88,8 @@ def _as_evidence(value: Any) -> Any:
         }
     if isinstance(value, list):
         return list(map(_as_evidence, value))
+    if isinstance(value, Unproven):
+        return value.data()
     return repr(value).rstrip(",") if isinstance(value, Unstorable) else value
 
 

@@ -25,8 +25,10 @@ class Pool:
         self.trials = {design_key(trial.design): trial for trial in (*driver.trials(purpose), *also)}
 
     def look_up(self, designs: Sequence[Design]) -> list[Trial]:
+        """For a heuristic to steer by, so an unproven design counts as it would with its proof."""
+        objectives = self._driver.study.objectives
         try:
-            return [self.trials[design_key(design)] for design in designs]
+            return [self.trials[design_key(design)].assuming_proof(objectives) for design in designs]
         except KeyError:
             raise NotEvaluated from None
 

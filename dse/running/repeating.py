@@ -16,7 +16,7 @@ def retry_failed(driver: Driver) -> None:
         if observation.failure:
             return True
         trial = judge.trial(proposal)
-        incomplete = judge.first_missing(observation.known | observation.metrics)
+        incomplete = judge.first_missing(observation.known | observation.metrics, observation.unproven)
         return bool(trial and trial.state == "failed" and incomplete)
 
     _repeat(driver, "Failed designs again", has_failed)

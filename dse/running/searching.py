@@ -54,7 +54,7 @@ class _Search:
         for proposal in driver.proposals(Purpose.SEARCH):
             self._taken.add(design_key(proposal.design))
             if trial := judge.trial(proposal):
-                history.append(trial)
+                history.append(trial.assuming_proof(driver.study.objectives))
             else:
                 unfinished.append(proposal)
         for trial in history:
@@ -91,6 +91,8 @@ class _Search:
         return self._driver.store.propose(Purpose.SEARCH, number, design, proposer)
 
     def _tell(self, trial: Trial) -> None:
+        """A proof may come with more samples, so the lack of one must not turn the search away."""
+        trial = trial.assuming_proof(self._driver.study.objectives)
         self._finished += 1
         self._rules.tell(trial)
         self._strategy.tell(trial)

@@ -73,8 +73,10 @@ def verify_result(driver: Driver, result: Findings, sample: int, tolerance: floa
     pool.evaluate_on({design_key(designs[trial.number]): result.seeds_of(trial) for trial in stored})
     judge = driver.study.judge(Purpose.SEARCH)
     for trial in stored:
-        (again,) = pool.look_up([designs[trial.number]])
-        checks += _compare(result, trial, judge.with_others(again, trial.other_replicates), tolerance)
+        again = pool.trials[design_key(designs[trial.number])]
+        others = trial.other_replicates
+        unproven_there = {name: each for name, each in trial.unproven.items() if any(name not in o for o in others)}
+        checks += _compare(result, trial, judge.with_others(again, others, unproven_there), tolerance)
     warnings = [unfinished(result), *(f"Since the run: {change}." for change in changes)]
     return Verification(list(filter(None, warnings)), [trial.number for trial in stored], checks)
 

@@ -3,7 +3,7 @@
 import gc
 import json
 import sqlite3
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from itertools import chain
@@ -14,9 +14,10 @@ from pydantic import FiniteFloat
 from pydantic_core import from_json
 
 from dse.core.codec import decode, encode
-from dse.core.observation import FULL_FIDELITY, Judge, Observation, Proposal, Purpose
+from dse.core.observation import ALL_PROVEN, FULL_FIDELITY, Judge, Observation, Proposal, Purpose
 from dse.core.parameters import Design
 from dse.core.trial import Trial
+from dse.core.unproven import Unproven, as_unproven
 from dse.core.values import TUPLE_TAG, design_json, from_tagged_json, is_allowed, tagged
 from dse.execution.dependencies import Dependency, Fingerprints, Kind
 from dse.store.damage import checker, decoded_evidence, reading, require_types
@@ -26,6 +27,7 @@ _OUTPUT = "output"  # in the place of a dependency's kind
 _BEGAN = "began"
 _REMARK = "remark"
 _ENDED = "ended"
+_UNPROVEN = '{"unproven": "'
 _WITH_DESIGNS = ("heuristics", "race", "pruned")
 
 
@@ -104,8 +106,9 @@ class Store:
         return Proposal(cursor.lastrowid or 0, number, design, proposer, {})
 
     def observe(self, purpose: Purpose, proposal: Proposal, observation: Observation, evidence: Any) -> None:
-        seed, known, metrics, failure, cause, fidelity, _, last = observation
-        texts = json.dumps(known) if known else "{}", json.dumps(metrics)
+        seed, known, metrics, failure, cause, fidelity, _, last, unproven = observation
+        figures = metrics | {name: each.data() for name, each in unproven.items()}
+        texts = json.dumps(known) if known else "{}", json.dumps(figures)
         packed = encode(evidence) if evidence else None
         row = self._entry, proposal.id, purpose.value, seed, fidelity, *texts, failure, cause, packed, last
         self._db.execute("INSERT INTO observations VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
@@ -124,7 +127,8 @@ class Store:
             owners, on_seeds, known, metrics, failures, causes, *rest = self._columns("observations", names, purpose)
             require_types(on_seeds, int, NoneType)
             require_types(chain(failures, causes), str)
-            observations = map(Observation, on_seeds, _metrics(known), _metrics(metrics), failures, causes, *rest)
+            figures, unproven = _figures(metrics)
+            observations = map(Observation, on_seeds, _metrics(known), figures, failures, causes, *rest, unproven)
             for owner, observation in zip(owners, observations, strict=True):
                 if observation.fidelity == fidelity:
                     by_id[owner].take(observation, seeds)
@@ -225,6 +229,18 @@ def _designs(texts: Sequence[str]) -> list[Design]:
 def _metrics(texts: Sequence[str]) -> list[dict[str, float]]:
     metrics: list[dict[str, float]] = checker(list[dict[str, FiniteFloat]]).validate_json(_as_list(texts), strict=True)
     return metrics
+
+
+def _figures(texts: Sequence[str]) -> tuple[list[dict[str, float]], list[Mapping[str, Unproven]]]:
+    """Each observation's numbers, and the unproven metrics that are stored among them."""
+    numbers = list(texts)
+    unproven = [ALL_PROVEN] * len(texts)
+    for row, text in enumerate(texts):
+        if _UNPROVEN in text:
+            stored = json.loads(text)
+            unproven[row] = {name: each for name, value in stored.items() if (each := as_unproven(value))}
+            numbers[row] = json.dumps({name: value for name, value in stored.items() if name not in unproven[row]})
+    return _metrics(numbers), unproven
 
 
 @contextmanager

@@ -76,7 +76,8 @@ class StudyDescription(_Described):
     def judge(self, purpose: Purpose) -> Judge:
         fatal = [metric.name for metric in self.metrics if metric.fatal]
         worst_of = {metric.name: metric.combine for metric in self.metrics if metric.combine != "mean"}
-        judge = Judge(self.seeds, list(self.objectives), self.identity.limits, fatal, worst_of)
+        flagged = [metric.name for metric in self.metrics if metric.caveat == "unproven"]
+        judge = Judge(self.seeds, list(self.objectives), self.identity.limits, fatal, worst_of, flagged=flagged)
         if purpose.on_fresh_seeds:
             return replace(judge, seeds=self.fresh_seeds, later_seeds=self.every_fresh_seed[len(self.fresh_seeds) :])
         if purpose is Purpose.SELECTION:  # which need give neither every objective nor every limited metric

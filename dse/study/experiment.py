@@ -10,13 +10,14 @@ from typing import Any
 
 from dse.core.digests import value_digest
 from dse.core.errors import InputError, suggest
-from dse.core.failures import MetricError, failure_from
+from dse.core.failures import Failure, MetricError, failure_from
 from dse.core.limits import Limit, missed_limit
-from dse.core.metric import Metric, split_result
+from dse.core.metric import Metric, Parts, split_result
 from dse.core.observation import Purpose
 from dse.core.parameters import Design, find_parameter
 from dse.core.space import DesignKey, Space, design_key
 from dse.core.stages import Call, Stage
+from dse.core.unproven import Unproven
 from dse.core.values import own_copy, without_numpy
 from dse.execution.dependencies import name_of
 from dse.execution.ledger import Ledger
@@ -141,14 +142,22 @@ class Experiment:
         return filter(self.admits, self.existing)
 
     def known(self, design: Design) -> dict[str, float]:
-        """Raises `MetricError` if the problem's function fails."""
-        return self._known(design_key(design)) if self.problem.known and self.exists(design) else {}
+        """An unproven one stands at its least value. Raises `MetricError` if the problem's function fails."""
+        return self._known(design_key(design)).numbers if self.problem.known and self.exists(design) else {}
 
-    def _compute_known(self, key: DesignKey) -> dict[str, float]:
+    def known_unproven(self, design: Design) -> dict[str, Unproven]:
+        return self._known(design_key(design)).unproven if self.problem.known and self.exists(design) else {}
+
+    def _compute_known(self, key: DesignKey) -> Parts:
         assert self.problem.known
         result = self._ask_problem(self.problem.known, self.space.design_of(key))
-        numbers, _ = split_result(result, needed=[*self.study.objectives, *self.study.limits])
-        return numbers
+        parts = split_result(result, needed=[*self.study.objectives, *self.study.limits])
+        for name, unproven in parts.unproven.items():
+            if unproven.at_least is None:
+                message = f"the known metric {name!r} is unproven, and needs at_least for the search to go by"
+                raise MetricError(Failure(message, cause=f"{name} is no number"))
+            parts.numbers[name] = unproven.at_least
+        return parts
 
     def calls(self, design: Design, seed: int, purpose: Purpose = Purpose.SEARCH) -> list[Call]:
         stages = self.problem.selection if purpose is Purpose.SELECTION else self.problem.stages

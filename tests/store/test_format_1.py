@@ -79,6 +79,15 @@ def test_it_opens_whole_and_stays_as_it_is(name):
     assert contents() == before
 
 
+def test_a_longest_time_that_stood_in_for_a_bound_meets_no_deadline():
+    old_result("cpu_tiling")
+    assert dse.pick("out").metrics["wcet_ms"] < 1 and dse.pick("out", limits={"wcet_ms": {"max": 1}}) is None
+    with closing(sqlite3.connect("out/study.sqlite")) as db, db:
+        limit = """json_set(value, '$.identity.limits.wcet_ms', json('{"max": 1}'))"""
+        db.execute(f"UPDATE notes SET value = {limit} WHERE name = 'study'")
+    assert dse.load("out").trials[0].state == "unproven" and dse.pick("out") is None
+
+
 def test_evidence_keeps_its_seeds():
     old_result("evaluator")
     result = dse.load("out")

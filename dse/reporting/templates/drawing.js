@@ -20,7 +20,7 @@ function shown(value, digits = 6) {
 
 function metricText(metric, row) {
   const mean = metric.mean[row], half = metric.half?.[row];
-  if (Number.isNaN(mean)) return "";
+  if (Number.isNaN(mean)) return metric.unproven?.[row] ? "unproven" : "";
   const flag = metrics.find(other => other.name === metric.caveat)?.mean[row] > 0 ? ` (${metric.caveat})` : "";
   const decimals = Math.max(1 - Math.floor(Math.log10(half)), 0);
   if (!(half > 0)) return shown(mean) + flag;

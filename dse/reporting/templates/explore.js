@@ -56,6 +56,7 @@ function drawScatter() {
     trace(name, plotted.includes(row) ? [row] : [], {color: "#1c2126", symbol, size, line: {width: 1.5}}, {hoverinfo: "skip"});
   const data = [
     trace("Breaks a limit", plotted.filter(row => states[row] === 1), {symbol: "x-thin", size: 6, line: {width: 1.2, color: GREY}}),
+    trace("Unproven", plotted.filter(row => states[row] === 3), {symbol: "square-open", size: 7, color: ORANGE}),
     trace("Dominated", behind.filter(row => fresh[row] || !DATA.hasFinalists), {color: GREY, size: 6}),
     trace("No finalist: the search's seeds", behind.filter(row => !fresh[row] && DATA.hasFinalists), {color: GREY, size: 6, symbol: "circle-open"}),
     ...heuristics,

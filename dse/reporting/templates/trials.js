@@ -1,7 +1,7 @@
 // The trials, and the rule that recommends one. `choose` mirrors dse/analysis/ranking.py.
 
 const ARRAYS = {u1: Uint8Array, u4: Uint32Array, f4: Float32Array, f8: Float64Array};
-const STATES = ["ok", "infeasible", "failed"];
+const STATES = ["ok", "infeasible", "failed", "unproven"];
 
 function column(text) {
   if (!text) return undefined;
@@ -16,7 +16,7 @@ const front = rows.filter(row => onFront[row]);
 const parameters = DATA.parameters.map(parameter => ({...parameter, values: column(parameter.values)}));
 const metrics = DATA.metrics.map((metric, index) => ({
   ...metric, index, sign: metric.sense === "max" ? -1 : 1,
-  ...Object.fromEntries(["mean", "half", "least", "most"].map(part => [part, column(metric[part])])),
+  ...Object.fromEntries(["mean", "half", "least", "most", "unproven"].map(part => [part, column(metric[part])])),
   ranked: column(metric.ranked ?? metric.mean),
 }));
 const objectives = metrics.filter(metric => metric.sense);
@@ -44,8 +44,9 @@ function parameterValue(parameter, row) {
   return Number.isNaN(value) ? null : value;
 }
 
-// The replicate that comes nearest to a bound on that side.
+// The replicate that comes nearest to a bound on that side. NaN meets none.
 function worst(metric, side, row) {
+  if (metric.unproven?.[row]) return NaN;
   const extreme = (side === "max" ? metric.most : metric.least)?.[row];
   return Number.isFinite(extreme) ? extreme : metric.mean[row];
 }
