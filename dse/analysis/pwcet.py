@@ -40,6 +40,12 @@ class Wcet:
     """The p-value of each test that was made."""
 
     tail: Tail | None = None
+    supported_probability: float | None = None
+    """The smallest probability for which this trace gives a bound."""
+
+    supported_bound: float | None = None
+    samples_needed: int | None = None
+    """About how many samples `probability` needs. None if there is a bound, or if more samples would not help."""
 
 
 def exceeded_with(probability: float, tail: Tail) -> float:
