@@ -1,9 +1,9 @@
 """What a result's observations come to. Every command and page shows this one computation."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from itertools import chain
+from itertools import chain, zip_longest
 from math import isfinite
 from pathlib import Path
 from typing import Any
@@ -17,10 +17,11 @@ from dse.core.errors import InputError
 from dse.core.intervals import Estimate, estimate
 from dse.core.limits import Limit, violation
 from dse.core.metric import Metric
-from dse.core.observation import Observation, Purpose
+from dse.core.observation import Observation, Proposal, Purpose
 from dse.core.ordering import Ordering
 from dse.core.parameters import Design
 from dse.core.space import DesignKey, design_key
+from dse.core.superseding import with_longer
 from dse.core.trial import Trial
 from dse.core.unproven import floors_of, joined_by_name
 from dse.store.damage import Damaged
@@ -30,6 +31,8 @@ from dse.store.store import Store
 
 _NEAREST = 5
 _MOST_LENDERS = 2000  # designs that are no finalists, and lend them their variances
+
+Longer = dict[DesignKey, dict[int, Observation]]
 
 
 @dataclass(frozen=True, repr=False)
@@ -51,6 +54,9 @@ class Findings:
 
     selections: dict[DesignKey, dict[int, Observation]]
     """By seed, how a design's files did in the scenarios that choose among them."""
+
+    longer: Longer
+    """By seed, the longer measurements. The trials have taken them in."""
 
     proposers: dict[str, list[int]]
     """The trials' numbers, by the strategy or other source that proposed them."""
@@ -241,7 +247,8 @@ class Findings:
         return replicates
 
     def evidence(self, trial: Trial) -> list[Any]:
-        """What the stages kept besides metrics, such as trajectories: one entry for each seed."""
+        """What the stages kept besides metrics, such as trajectories: one entry for each seed. A longer measurement's
+        items replace those of the same name."""
         number = None
         if trial.fresh:
             purposes = [Purpose.COMPARISON_FRESH, Purpose.FRESH]
@@ -251,7 +258,11 @@ class Findings:
             purposes = [Purpose.SEARCH]
             number = trial.number
         with read_store(self.folder, briefly=True) as store:
-            return store.evidence(trial.design, purposes, self.seeds_of(trial), number)
+            evidence = store.evidence(trial.design, purposes, self.seeds_of(trial), number)
+            if design_key(trial.design) not in self.longer:
+                return evidence
+            longer = store.evidence(trial.design, [Purpose.LONGER], self.seeds_of(trial), None)
+        return [{**(first or {}), **(second or {})} for first, second in zip_longest(evidence, longer)]
 
     def is_volatile(self, name: str) -> bool:
         """Whether evaluating a design again on the same seed gives another value of this metric."""
@@ -263,7 +274,8 @@ def read_findings(folder: Path, store: Store) -> Findings:
         raise InputError(f"{folder} holds no study yet")
     record = store.record()
     study = record.study
-    trials = {purpose: store.trials(purpose, study.judge(purpose)) for purpose in Purpose}
+    longer = _longer_observations(store)
+    trials = {purpose: _trials(store, purpose, longer) for purpose in Purpose}
     named = set().union(*(trial.design for listed in trials.values() for trial in listed))
     if unknown := named - study.identity.parameters.keys():
         raise Damaged(f"a trial has the unknown parameter {unknown.pop()!r}")
@@ -280,10 +292,33 @@ def read_findings(folder: Path, store: Store) -> Findings:
         searched=searched,
         compared=compared,
         finalists=finalists,
-        loose_observations=_loose_observations(store, finalists),
+        loose_observations=_loose_observations(store, finalists, longer),
+        longer=longer,
         selections={design_key(each.design): each.latest for each in store.proposals(Purpose.SELECTION, [])},
         proposers={name: numbers for name, numbers in proposers.items() if numbers},
     )
+
+
+def _longer_observations(store: Store) -> Longer:
+    if not store.record().longer:
+        return {}
+    study = store.record().study
+    proposals = store.proposals(Purpose.LONGER, [*study.seeds, *study.every_fresh_seed])
+    return {design_key(proposal.design): proposal.latest for proposal in proposals}
+
+
+def _proposals(store: Store, purpose: Purpose, seeds: Sequence[int], longer: Longer) -> list[Proposal]:
+    judge = store.record().study.judge(purpose)
+    return [
+        with_longer(judge, each, longer.get(design_key(each.design), {})) for each in store.proposals(purpose, seeds)
+    ]
+
+
+def _trials(store: Store, purpose: Purpose, longer: Longer) -> list[Trial]:
+    judge = store.record().study.judge(purpose)
+    if not longer:
+        return store.trials(purpose, judge)
+    return list(filter(None, map(judge.trial, _proposals(store, purpose, judge.seeds, longer))))
 
 
 def _numbered_apart(compared: list[Trial], searched: list[Trial], budget: int) -> list[Trial]:
@@ -296,10 +331,12 @@ def _numbered_apart(compared: list[Trial], searched: list[Trial], budget: int) -
     return [replace(t, number=first + t.number) for t in compared if design_key(t.design) not in taken]
 
 
-def _loose_observations(store: Store, finalists: dict[DesignKey, Trial]) -> dict[DesignKey, list[Observation]]:
+def _loose_observations(
+    store: Store, finalists: dict[DesignKey, Trial], longer: Longer
+) -> dict[DesignKey, list[Observation]]:
     loose: dict[DesignKey, list[Observation]] = {}
     for purpose in (Purpose.FRESH, Purpose.COMPARISON_FRESH):
-        for proposal in store.proposals(purpose, []):
+        for proposal in _proposals(store, purpose, [], longer):
             key = design_key(proposal.design)
             counted = finalists[key].replicates if key in finalists else []
             if others := [o for o in proposal.latest.values() if not o.failure and o.metrics not in counted]:

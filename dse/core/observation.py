@@ -25,6 +25,7 @@ class Purpose(StrEnum):
     COMPARISON = "comparison"  # a heuristic or a race asked for it
     COMPARISON_FRESH = "comparison fresh"  # only from format 1, which kept a comparison's finalists apart
     SELECTION = "selection"  # each seed's files in other scenarios than the study's, to choose the ones to deploy
+    LONGER = "longer"  # again with more samples, for a metric that had too few
 
     @property
     def on_fresh_seeds(self) -> bool:

@@ -11,6 +11,7 @@ from dse.core.parameters import Design
 from dse.core.section import Section
 from dse.core.stages import Call
 from dse.core.trial import Trial
+from dse.core.unproven import Unproven
 
 Compute: TypeAlias = Callable[[Any], Any]
 """Takes a call, or lists and dictionaries that hold calls, and returns the same with results in their place."""
@@ -33,7 +34,7 @@ class Problem:
     metrics: Sequence[Metric] = ()
     """If given, objectives and limits are checked against these names before anything runs."""
 
-    known: Callable[[Design], Mapping[str, float]] | None = None
+    known: Callable[[Design], Mapping[str, float | Unproven]] | None = None
     """Metrics that cost nothing. Limits on them prune designs."""
 
     designs: Sequence[Design] = ()
@@ -94,3 +95,7 @@ class Problem:
 
     imported: Mapping[str, Imported] = field(default_factory=dict)
     """What it read from the user's files, by file. `dse check` shows it, and a result keeps it."""
+
+    longer: Callable[[Design, int, int], Call | Sequence[Call]] | None = None
+    """As `stages`, given also how many samples to take, for a metric that is `Unproven` for lack of them. Leave the
+    seed out of the measurement if it makes no difference, so that one serves all of a design's seeds."""

@@ -1,5 +1,6 @@
 """The sections that every study has: its state, its front and its trials."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any, get_args
@@ -101,8 +102,24 @@ def unproven_section(result: Findings, rule: Pick) -> Section | None:
     text += f" Trial {best.number} has no {name}: {best.unproven[name].reason.rstrip('.')}."
     names = list(dict.fromkeys([*result.objectives, *result.limits, *rule.limits]))
     grid = trial_grid(result, contenders[:_MOST_UNPROVEN], names)
-    paragraphs = list(filter(None, [text, result.metrics[name].if_unproven]))
+    paragraphs = list(filter(None, [text, _more_samples(result, best, name), result.metrics[name].if_unproven]))
     return Section("Unproven", paragraphs, [Grid(grid.columns, grid.rows, "The most promising of the unproven")])
+
+
+def _more_samples(result: Findings, trial: Trial, name: str) -> str:
+    record = result.record
+    if samples := record.longer_samples(trial.design):
+        return f"It has had its one longer measurement, of {samples:,} samples."
+    need = trial.unproven[name]
+    if not need.samples or not need.seconds:
+        return ""
+    text = f"A measurement of {need.samples:,} samples would take about {math.ceil(need.seconds):,} s."
+    left_s = max(record.study.search.longer_sampling_s - record.longer_s, 0)
+    if need.seconds >= left_s:
+        text += f" search.longer_sampling_s has {left_s:,.0f} s left for that; raise it, and run the study again."
+    elif need.seconds >= record.study.search.timeout_s:
+        text += " Raise search.timeout_s above that, and run the study again."
+    return text
 
 
 def nothing_feasible(result: Findings) -> str:

@@ -87,6 +87,14 @@ class Driver:
         self._started = self._active = 0
         self.scheduler.tallies.clear()
 
+    @contextmanager
+    def aside(self, phase: str) -> Iterator[None]:
+        """A phase within the current one, while that has nothing in flight."""
+        interrupted = self._phase, self._total, self._done
+        self.begin(phase)
+        yield
+        self.begin(*interrupted)
+
     def trials(self, purpose: Purpose) -> list[Trial]:
         return self.store.trials(purpose, self.study.judge(purpose))
 
@@ -158,13 +166,14 @@ class Driver:
         self._started += 1
         own_seeds = self.experiment.seeds_for(proposal.design, judge.seeds)
         seeds = [seed for seed in dict.fromkeys(own_seeds) if seed not in proposal.latest]
+        samples = self.store.record().longer_samples(proposal.design) if purpose is Purpose.LONGER else 0
         known: dict[str, float] = {}
         try:
             unproven = self.experiment.known_unproven(proposal.design)
             known = {
                 name: value for name, value in self.experiment.known(proposal.design).items() if name not in unproven
             }
-            plans = [self.experiment.calls(proposal.design, seed, purpose) for seed in seeds]
+            plans = [self.experiment.calls(proposal.design, seed, purpose, samples) for seed in seeds]
         except MetricError as error:
             observed(failed(None, known, error.failure), {})
             return

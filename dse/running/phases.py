@@ -16,6 +16,7 @@ from dse.reporting.evidence import gather_evidence
 from dse.running.driver import Driver
 from dse.running.emitting import select_files
 from dse.running.finalists import confirm
+from dse.running.longer_sampling import sample_longer
 from dse.running.planning import find_orderings, own_baselines, plan_heuristics, search_order, study_effects
 from dse.running.pool import Pool
 from dse.running.repeating import retry_failed
@@ -73,15 +74,23 @@ def compare_study(
 def confirm_study(driver: Driver, folder: Path, command: str, rule: Pick, max_seeds: int, as_result: AsResult) -> None:
     """Give the contenders under `rule` further seeds, up to `max_seeds` each."""
     with open_session(driver, folder, "confirm", command):
-        confirm(driver, lambda: read_findings(folder, driver.store), rule, max_seeds)
+        confirm(driver, _proving(driver, folder, rule), rule, max_seeds)
         _keep_conclusions(driver, folder, rule, as_result)
 
 
 def _conclude(driver: Driver, folder: Path, as_result: AsResult) -> None:
     study = driver.study
+    prove = _proving(driver, folder, study.pick)
     if study.fresh_seeds:
-        confirm(driver, lambda: read_findings(folder, driver.store), study.pick, study.max_seeds)
+        confirm(driver, prove, study.pick, study.max_seeds)
+    elif driver.experiment.problem.longer:
+        prove()
     _keep_conclusions(driver, folder, study.pick, as_result)
+
+
+def _proving(driver: Driver, folder: Path, rule: Pick) -> Callable[[], Findings]:
+    """Reads the findings once more samples have proven what they can. Each round of fresh seeds needs that again."""
+    return lambda: sample_longer(driver, lambda: read_findings(folder, driver.store), rule)
 
 
 def _keep_conclusions(driver: Driver, folder: Path, rule: Pick, as_result: AsResult) -> None:

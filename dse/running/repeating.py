@@ -34,7 +34,7 @@ def _repeat(driver: Driver, phase: str, is_void: Callable[[Purpose, Judge, Propo
         again = []
         for proposal in driver.proposals(purpose):
             later = takewhile(proposal.latest.__contains__, judge.later_seeds)
-            seeds = list(proposal.latest) if purpose is Purpose.SELECTION else [*judge.seeds, *later]
+            seeds = [*judge.seeds, *later] if judge.seeds else list(proposal.latest)
             observed = [seed for seed in seeds if seed in proposal.latest]
             void = {seed for seed in observed if is_void(purpose, judge, proposal, proposal.latest[seed])}
             if void:

@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from random import Random
 
 from dse.analysis.decision import choose
 from dse.analysis.findings import Findings
-from dse.core.observation import Purpose
+from dse.core.observation import Proposal, Purpose
+from dse.core.parameters import Design
 from dse.core.section import Grid, Section
 from dse.core.space import design_key
+from dse.core.superseding import with_longer
 from dse.core.trial import Trial
 from dse.execution.dependencies import Trace
 from dse.reporting.overview import state_with_reason, unfinished
@@ -69,16 +71,31 @@ def verify_result(driver: Driver, result: Findings, sample: int, tolerance: floa
     driver.begin("Verifying")
     checks: list[Check] = []
     designs = {t.number: driver.experiment.space.accept(t.design, f"trial {t.number}") for t in stored}
+    driver.store.keep(longer=result.record.longer)
     pool = Pool(driver, Purpose.SEARCH)
     pool.evaluate_on({design_key(designs[trial.number]): result.seeds_of(trial) for trial in stored})
     judge = driver.study.judge(Purpose.SEARCH)
     for trial in stored:
-        again = pool.trials[design_key(designs[trial.number])]
+        again = _as_measured(driver, result, pool, designs[trial.number], result.seeds_of(trial))
         others = trial.other_replicates
         unproven_there = {name: each for name, each in trial.unproven.items() if any(name not in o for o in others)}
         checks += _compare(result, trial, judge.with_others(again, others, unproven_there), tolerance)
     warnings = [unfinished(result), *(f"Since the run: {change}." for change in changes)]
     return Verification(list(filter(None, warnings)), [trial.number for trial in stored], checks)
+
+
+def _as_measured(driver: Driver, result: Findings, pool: Pool, design: Design, seeds: list[int]) -> Trial:
+    """Its new trial in `pool`, with a new longer measurement if the stored one had one."""
+    key = design_key(design)
+    if key not in result.longer:
+        return pool.trials[key]
+    longer = Pool(driver, Purpose.LONGER)
+    longer.evaluate_on({key: seeds})
+    judge = replace(driver.study.judge(Purpose.SEARCH), seeds=seeds)
+    first = Proposal(0, 0, design, "", pool.observations(design))
+    trial = judge.trial(with_longer(judge, first, longer.observations(design)))
+    assert trial
+    return trial
 
 
 def _sample(result: Findings, size: int) -> list[Trial]:

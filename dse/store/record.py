@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 from dse.core.ordering import Ordering
 from dse.core.parameters import Design
 from dse.core.section import Section
+from dse.core.space import design_key
 from dse.core.trial import Trial
 from dse.core.values import is_allowed
 from dse.store.damage import checker
@@ -83,6 +84,12 @@ class RaceRuns:
 
 
 @dataclass(frozen=True)
+class LongerPlan:
+    design: Design
+    samples: int
+
+
+@dataclass(frozen=True)
 class Record:
     log: list[LogEntry]
     orderings: list[Ordering] = field(default_factory=list)
@@ -106,6 +113,16 @@ class Record:
 
     format_1_time: float | None = None
     """While evaluations of format 1 are taken to hold: when they ended. A file modified later casts doubt on them."""
+
+    longer: list[LongerPlan] = field(default_factory=list)
+    """The longer measurements, each as it was fixed before it began."""
+
+    longer_s: float = 0.0
+    """The time that they have taken."""
+
+    def longer_samples(self, design: Design) -> int:
+        """0 if it has no longer measurement."""
+        return next((plan.samples for plan in self.longer if design_key(plan.design) == design_key(design)), 0)
 
     @property
     def study(self) -> StudyDescription:
@@ -132,6 +149,7 @@ def require_sound(record: Record) -> None:
         raise ValueError("a race has no runs")
     designs = [design for plan in record.heuristics.values() for design in plan.designs]
     designs += [design for entry in record.race for run in entry.runs for design in run]
+    designs += [plan.design for plan in record.longer]
     if not all(is_allowed(value) for design in designs for value in design.values()):
         raise ValueError("a design has a value of an unknown kind")
 
@@ -156,6 +174,8 @@ def read_part(name: str, data: Any) -> Any:
             return {heuristic: HeuristicPlan(**fields) for heuristic, fields in data.items()}
         case "race":
             return [RaceRuns(**fields) for fields in data]
+        case "longer":
+            return [LongerPlan(**fields) for fields in data]
         case "pruned":
             return [Trial(**fields) for fields in data]
         case "sections":

@@ -28,7 +28,7 @@ _BEGAN = "began"
 _REMARK = "remark"
 _ENDED = "ended"
 _UNPROVEN = '{"unproven": "'
-_WITH_DESIGNS = ("heuristics", "race", "pruned")
+_WITH_DESIGNS = ("heuristics", "race", "pruned", "longer")
 
 
 class Store:

@@ -63,6 +63,7 @@ class Search(Schema):
     seeded: bool = True
     fresh_seeds: int | None = Field(None, ge=0, le=MOST_SEEDS)
     max_seeds: int | None = Field(None, ge=0, le=MOST_SEEDS)
+    longer_sampling_s: NonNegativeFloat = 120
     max_time_s: PositiveFloat | None = None
     min_gain: float | None = Field(None, gt=0, lt=1)
 

@@ -82,6 +82,8 @@ class StudyDescription(_Described):
             return replace(judge, seeds=self.fresh_seeds, later_seeds=self.every_fresh_seed[len(self.fresh_seeds) :])
         if purpose is Purpose.SELECTION:  # which need give neither every objective nor every limited metric
             return Judge([], [], {})
+        if purpose is Purpose.LONGER:  # likewise, but a missed limit still skips the rest
+            return Judge([], [], self.identity.limits)
         return judge
 
     def choices(self) -> dict[str, Any]:

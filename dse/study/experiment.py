@@ -159,10 +159,15 @@ class Experiment:
             parts.numbers[name] = unproven.at_least
         return parts
 
-    def calls(self, design: Design, seed: int, purpose: Purpose = Purpose.SEARCH) -> list[Call]:
-        stages = self.problem.selection if purpose is Purpose.SELECTION else self.problem.stages
-        assert stages
-        calls = self._ask_problem(stages, own_copy(design), seed)
+    def calls(self, design: Design, seed: int, purpose: Purpose = Purpose.SEARCH, samples: int = 0) -> list[Call]:
+        """`samples` is for a longer measurement."""
+        if purpose is Purpose.LONGER:
+            assert self.problem.longer
+            calls = self._ask_problem(self.problem.longer, own_copy(design), seed, samples)
+        else:
+            stages = self.problem.selection if purpose is Purpose.SELECTION else self.problem.stages
+            assert stages
+            calls = self._ask_problem(stages, own_copy(design), seed)
         listed = list(calls) if isinstance(calls, list | tuple) else [calls]
         if not all(isinstance(call, Call) for call in listed):
             raise InputError(f"Problem.stages should return calls to stages, but returned {calls!r:.80}")
