@@ -232,12 +232,13 @@ static void take(const char *name, int round, int cold, long calls, long wanted,
 {
     struct sample *samples = malloc((size_t)(wanted + 3) * sizeof *samples);
     if (!samples) fail("no memory for the samples");
-    const long long end = now_ns() + (long long)(seconds * 1e9);
+    const long long began = now_ns(), end = began + (long long)(seconds * 1e9);
     long count = 0;
     while (count < 3 || (count < wanted && now_ns() < end)) {
         if (cold) go_cold();
         samples[count++] = timed(calls);
     }
+    printf("%s_span %lld\n", name, now_ns() - began);
     for (long i = 0; i < count; i++) printf("%s %lld %d %d\n", name, samples[i].ns, samples[i].disturbed, round);
     free(samples);
 }

@@ -24,14 +24,21 @@ from dse.evaluators.gpu.workload import Workload, workload_of
 from dse.evaluators.networks.reading import Reading, named_in_errors, read_network
 from dse.evaluators.networks.summary import describe
 from dse.evaluators.perception.own_networks import OwnNetwork
+from dse.evaluators.timing.deadlines import Figure, resting_on
 from dse.study.definition import Study
 
+_WITHOUT_A_BOUND = (
+    "A bound needs a quiet machine, and more samples or a larger probability: dse profile-gpu --seconds and "
+    "settings.profile_probability for the GPU, settings.cpu.sampling for a CPU. To accept the measured maximum times a "
+    "margin of your own instead, state settings.observed_max_margin."
+)
 DEADLINE_USE = Metric(
     "deadline_use",
     "",
     "modelled",
     "the largest response over its deadline, or load of a core or partition.",
     combine="max",
+    if_unproven=_WITHOUT_A_BOUND,
 )
 _DELAY_GRID_MS = 0.25  # delays are rounded up to this, so that designs which differ by less share one simulation
 
@@ -56,7 +63,9 @@ class Platform:
         self.nominal = find_device(settings.device, study.folder)
         self.technology = find_technology(settings.technology, study.folder)
         self.profile = read_profile(study.folder / settings.profile, self.nominal) if settings.profile else None
-        self.gpu = Gpu(self.nominal, self.technology, self.profile)
+        self.gpu = Gpu(
+            self.nominal, self.technology, self.profile, settings.profile_probability, settings.observed_max_margin
+        )
         self._tenants_read: dict[str, Imported] = {}
         self.others: dict[str, Tenant] = {}
         for tenant in settings.tenants:
@@ -83,8 +92,19 @@ class Platform:
             **DRIVING_ASSUMPTIONS,
             "GPU": f"Launches, waves and bandwidth for each layer, with constants {constants}. Tenants of a partition "
             "run whole inferences in order of arrival, and every estimate has its worst delay all the time.",
+            **({"Deadlines": self.deadline_rule} if self.has_measured_times else {}),
             "Power": "Counted operations and bytes times a technology table, plus idle power and that of busy SMs.",
         }
+
+    @property
+    def has_measured_times(self) -> bool:
+        return self.profile is not None
+
+    @property
+    def deadline_rule(self) -> str:
+        if margin := self.settings.observed_max_margin:
+            return f"A measured time counts as the longest seen times {margin:g}, which is no bound."
+        return "A measured time counts as its statistical bound. Without one, its deadline is unproven."
 
     def parameters(self) -> dict[str, dict[str, Any]]:
         return {**{name: {"ordered": sizes} for name, sizes in self.driving.sizes.items()}, **self.splits.parameters()}
@@ -132,10 +152,11 @@ class Platform:
     def power_w(self, design: Design) -> float:
         return self.gpu.device.idle_w + sum(response.power_w for response in self.responses(design).values())
 
-    def deadline_use(self, design: Design, responses: Mapping[str, Response]) -> float:
+    def deadline_use(self, design: Design, responses: Mapping[str, Response]) -> Figure:
         """Above 1 if a deadline can be missed, or work arrives faster than it is done."""
         uses = (max(r.total_ms / self.tenant(name, design).deadline_ms, r.load) for name, r in responses.items())
-        return round(max(uses, default=0), 6)
+        refusals = dict.fromkeys(response.unproven for response in responses.values())
+        return resting_on(round(max(uses, default=0), 6), refusals)
 
     def timings(self, delays_ms: Mapping[str, float]) -> list[dict[str, float]]:
         """A delay in the settings, such as the sensor's own, comes on top."""
@@ -147,6 +168,11 @@ class Platform:
 
     def deployment(self, design: Design) -> dict[str, bytes]:
         return deployment_files(self.nominal, self.partitions(design))
+
+
+def response_metric(name: str) -> Metric:
+    description = "at worst, from its input to its answer: queueing, other guests' time slices, and the inference."
+    return Metric(f"{name}_response_ms", "ms", "modelled", description, combine="max", if_unproven=_WITHOUT_A_BOUND)
 
 
 def tenant_of(name: str, workload: Workload, periodic: Periodic) -> Tenant:

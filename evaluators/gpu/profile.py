@@ -1,19 +1,26 @@
 """A measured profile of a GPU, and the latency model fitted to it."""
 
+import base64
+import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator
 
+from dse.analysis.pwcet import analyse_trace
+from dse.core.arrays import Floats
 from dse.core.errors import InputError
 from dse.core.nesting import parse_json
 from dse.core.schema import Schema, parse
 from dse.core.tables import read_text
+from dse.core.unproven import Unproven
 from dse.evaluators.gpu.device import Device
 from dse.evaluators.gpu.latency import model_latency
+from dse.evaluators.gpu.profiler import MOST_KEPT, TICKS_IN_A_MS
 from dse.evaluators.gpu.workload import Layer, Workload
+from dse.evaluators.timing.deadlines import Figure, bound_of
 
 _FITTED = ("launch_us", "fp32_efficiency", "fp16_efficiency", "bandwidth_efficiency")
 
@@ -23,6 +30,31 @@ class Times(Schema):
     median_ms: PositiveFloat
     p99_ms: PositiveFloat
     max_ms: PositiveFloat
+    trace: str = ""
+    """The first times, from `profiler.packed_trace`. Profiles of 0.2.0 have none."""
+
+    @field_validator("trace")
+    @classmethod
+    def _check_trace(cls, trace: str) -> str:
+        if trace:
+            _unpacked(trace)
+        return trace
+
+    def bound_ms(self, probability: float) -> Figure:
+        if not self.trace:
+            return Unproven("the profile holds no samples to bound; run dse profile-gpu again", self.max_ms)
+        return bound_of(analyse_trace(_unpacked(self.trace), probability), self.max_ms)
+
+
+def _unpacked(trace: str) -> Floats:
+    unpacker = zlib.decompressobj()
+    try:
+        data = unpacker.decompress(base64.b64decode(trace), 4 * MOST_KEPT + 1)
+    except (ValueError, zlib.error):
+        data = b""
+    if not data or not unpacker.eof or len(data) % 4:
+        raise ValueError("the times cannot be unpacked")
+    return np.frombuffer(data, "<u4") / TICKS_IN_A_MS
 
 
 class Entry(Schema):

@@ -3,15 +3,18 @@
 This file stands alone: besides the standard library it needs torch, cuda-bindings and nvidia-ml-py.
 """
 
+import base64
 import ctypes
 import datetime
 import json
 import math
 import platform
 import statistics
+import struct
 import sys
 import threading
 import time
+import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from importlib import import_module
@@ -20,6 +23,8 @@ from typing import Any
 
 DEVICE = "cuda:0"
 _LEAST_RUNS = 100
+MOST_KEPT = 250_000  # of one figure's times, so that a profile stays small enough to read
+TICKS_IN_A_MS = 10_000
 PROFILE_START = '{"format": 1, "provenance": {'
 
 
@@ -197,10 +202,17 @@ def _sample(
     return times, None if before is None or after is None else (after - before) / sum(times)
 
 
-def _summary(times: list[float]) -> dict[str, float]:
+def _summary(times: list[float]) -> dict[str, Any]:
     ordered = sorted(times)
     p99 = ordered[math.ceil(0.99 * len(times)) - 1]
-    return {"runs": len(times), "median_ms": statistics.median(times), "p99_ms": p99, "max_ms": ordered[-1]}
+    figures = {"runs": len(times), "median_ms": statistics.median(times), "p99_ms": p99, "max_ms": ordered[-1]}
+    return {**figures, "trace": packed_trace(times[:MOST_KEPT])}
+
+
+def packed_trace(times_ms: Sequence[float]) -> str:
+    """In order, as a bound needs them: ticks, rounded up, as little-endian 32-bit numbers in zlib and base64."""
+    ticks = [math.ceil(ms * TICKS_IN_A_MS) for ms in times_ms]
+    return base64.b64encode(zlib.compress(struct.pack(f"<{len(ticks)}I", *ticks))).decode()
 
 
 @contextmanager

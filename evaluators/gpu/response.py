@@ -4,12 +4,15 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
+from dse.core.unproven import Unproven
 from dse.evaluators.energy.technology import FP32, Technology, Width
 from dse.evaluators.gpu.device import Device, Share
 from dse.evaluators.gpu.latency import model_latency
-from dse.evaluators.gpu.profile import Profile, fitted
+from dse.evaluators.gpu.profile import Profile, Times, fitted
 from dse.evaluators.gpu.workload import Workload
+from dse.evaluators.timing.deadlines import Figure, deadline_time, least, resting_on
 
 _BUSY_SHARE = 0.5  # of the power above idle, what busy SMs draw whatever they compute
 
@@ -39,10 +42,25 @@ class Response:
     bound: str
     measured: bool
     power_w: float
+    unproven: Unproven | None = None
+    """Set if a tenant of its core or partition has no bound. The times are then the least that they could be."""
 
     @property
     def total_ms(self) -> float:
         return self.service_ms + self.queue_ms + self.slices_ms
+
+
+class _Run(NamedTuple):
+    service_ms: Figure
+    bound: str
+    measured: bool
+    energy_mj: float
+
+
+def refusal_among(services_ms: Sequence[Figure]) -> Unproven | None:
+    """Tenants that queue for one another have no worst case while one of them has none."""
+    whole = resting_on(sum(map(least, services_ms)), services_ms)
+    return whole if isinstance(whole, Unproven) else None
 
 
 def queued(services_ms: Sequence[float], periods_ms: Sequence[float]) -> tuple[list[float], float]:
@@ -53,10 +71,21 @@ def queued(services_ms: Sequence[float], periods_ms: Sequence[float]) -> tuple[l
 
 
 class Gpu:
-    def __init__(self, device: Device, technology: Technology, profile: Profile | None = None) -> None:
+    def __init__(
+        self,
+        device: Device,
+        technology: Technology,
+        profile: Profile | None = None,
+        probability: float = 1e-9,
+        margin: float | None = None,
+    ) -> None:
+        """`probability` and `margin` are for the profile's times."""
         self.device = fitted(device, profile) if profile else device
         self._technology = technology
         self._entries = {(entry.workload, entry.sms): entry for entry in profile.entries} if profile else {}
+        self._probability = probability
+        self._margin = margin
+        self._measured_ms = cache(self._time_for_deadlines)
         self._work_mj = cache(self._count_work_mj)
 
     def holds(self, partitions: Sequence[Partition]) -> bool:
@@ -77,28 +106,37 @@ class Gpu:
             tenants = partition.tenants
             bandwidth = share.bandwidth or round(share.sms / (share.sms + sum(drawn) - own), 3)
             runs = [self._run(tenant.workload, share, bandwidth, len(partitions) > 1) for tenant in tenants]
-            waits, load = queued([run[0] for run in runs], [tenant.period_ms for tenant in tenants])
+            services = [least(run.service_ms) for run in runs]
+            unproven = refusal_among([run.service_ms for run in runs])
+            waits, load = queued(services, [tenant.period_ms for tenant in tenants])
             slice_ms = self.device.vgpu.slice_ms if self.device.vgpu else 1
-            turns = math.ceil(sum(run[0] for run in runs) / slice_ms)  # each of which may have just been missed
-            for tenant, (service, bound, measured, energy_mj), wait in zip(tenants, runs, waits, strict=True):
+            turns = math.ceil(sum(services) / slice_ms)  # each of which may have just been missed
+            for tenant, run, service, wait in zip(tenants, runs, services, waits, strict=True):
                 times = service, wait, turns * slice_ms * (1 / share.time - 1), load / share.time
-                responses[tenant.name] = Response(*times, bound, measured, energy_mj / tenant.period_ms)
+                responses[tenant.name] = Response(
+                    *times, run.bound, run.measured, run.energy_mj / tenant.period_ms, unproven
+                )
         return responses
 
     def _memory_duty(self, partition: Partition) -> float:
         latencies = ((model_latency(t.workload, self.device, partition.share.sms, 1), t) for t in partition.tenants)
         return min(sum(latency.memory / tenant.period_ms for latency, tenant in latencies), 1)
 
-    def _run(self, workload: Workload, share: Share, bandwidth: float, shared: bool) -> tuple[float, str, bool, float]:
+    def _run(self, workload: Workload, share: Share, bandwidth: float, shared: bool) -> _Run:
         device = self.device
         latency = model_latency(workload, self.device, share.sms, bandwidth)
         busy_w = _BUSY_SHARE * (device.power_w - device.idle_w) * share.sms / device.sms
         energy_mj = self._work_mj(workload) + busy_w * latency.total
         entry = self._entries.get((workload.key, share.sms)) if share.kind != "mig" else None
         if not entry:
-            return latency.total, latency.bound, False, energy_mj
+            return _Run(latency.total, latency.bound, False, energy_mj)
         times = entry.shared if entry.shared and shared and share.kind == "sm" else entry.alone
-        return times.p99_ms, latency.bound, True, energy_mj if entry.energy_mj is None else entry.energy_mj
+        if entry.energy_mj is not None:
+            energy_mj = entry.energy_mj
+        return _Run(self._measured_ms(times), latency.bound, True, energy_mj)
+
+    def _time_for_deadlines(self, times: Times) -> Figure:
+        return deadline_time(lambda: times.bound_ms(self._probability), times.max_ms, self._margin)
 
     def _count_work_mj(self, workload: Workload) -> float:
         each = self._technology.multiply_add_pj(Width(11, 5) if workload.half else FP32, FP32)

@@ -9,6 +9,7 @@ from dse.core.parameters import Design
 from dse.core.problem import Compute
 from dse.core.section import Grid, Section
 from dse.core.trial import Trial
+from dse.core.unproven import as_unproven
 from dse.evaluators.driving.trajectories import trajectory_evidence
 from dse.evaluators.gpu.platform import Platform
 from dse.evaluators.gpu.profile import held_out_errors
@@ -20,7 +21,9 @@ def layout_evidence(platform: Platform, result: Findings, trial: Trial, compute:
     kept: dict[str, Any] = next(
         (each["responses"] for each in result.evidence(trial) if each and "responses" in each), {}
     )
-    responses = {name: Response(**fields) for name, fields in kept.items()} or platform.responses(trial.design)
+    responses = {
+        name: Response(**fields | {"unproven": as_unproven(fields.get("unproven"))}) for name, fields in kept.items()
+    } or platform.responses(trial.design)
     layout = Section("Layout", tables=[layout_grid(platform, trial.design, responses)])
     return [layout, *trajectory_evidence(platform.driving, result, trial, compute)]
 
@@ -39,12 +42,17 @@ def layout_grid(platform: Platform, design: Design, responses: Mapping[str, Resp
             ),
             f"{r.load:.0%}",
             r.bound,
-            "measured" if r.measured else "modelled",
+            _standing(r),
         ]
         for name, r in responses.items()
     ]
     columns = ["tenant", "partition", "inference (ms)", "longest wait (ms)", "deadline (ms)", "load", "bound by"]
     return Grid([*columns, "inference time is"], rows, caption)
+
+
+def _standing(response: Response) -> str:
+    basis = "measured" if response.measured else "modelled"
+    return f"{basis}; the response is unproven" if response.unproven else basis
 
 
 def model_section(platform: Platform) -> Section:

@@ -1,7 +1,7 @@
 """Time a verified kernel, warm and cold, and bound its worst case."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -10,19 +10,24 @@ from pydantic import Field, PositiveFloat
 from dse.analysis.pwcet import analyse_trace
 from dse.core.schema import Schema
 from dse.evaluators.networks.tensors import Array
+from dse.evaluators.timing.deadlines import MOST_SAMPLES, bound_of, least, resting_on
 from dse.evaluators.timing.designs import Recipe
 from dse.evaluators.timing.rapl import joules_during, packages
 from dse.native.harness import Machine, run_harness
 from dse.native.toolchain import Executable
 
 _RANKED_PERCENTILE = 10  # other work only ever adds time, so a low percentile moves least
+LONGER_SEED = -1  # a kernel's time does not depend on the seed, so one longer trace serves them all
 _BUSY_S = 0.3  # RAPL's counter moves about once a millisecond
 
 
 class Sampling(Schema):
-    runs: int = Field(1000, ge=30, le=1_000_000)
+    runs: int = Field(1000, ge=30, le=MOST_SAMPLES)
     max_s: PositiveFloat = 1.0
     probability: float = Field(1e-9, gt=0, le=1e-3)
+
+    def longer(self, runs: int, max_s: float) -> "Sampling":
+        return self.model_copy(update={"runs": runs, "max_s": max(max_s, self.max_s)})
 
 
 def time_kernel(
@@ -38,7 +43,8 @@ def time_kernel(
 ) -> dict[str, Any]:
     """The raw samples. The seed only tells one measurement from another."""
     job = recipe.kernel(network, tuned).payload(inputs, machine.big_endian), len(inputs[0]), machine.core
-    lines = run_harness(program["binary"], machine, "time", *job, max_s, runs)
+    patient = replace(machine, timeout_s=machine.timeout_s + 2 * max_s)  # sampling for long is no sign of a hang
+    lines = run_harness(program["binary"], patient, "time", *job, max_s, runs)
     [[overhead]] = lines["overhead"]
     [[calls]] = lines["calls"]
     warm, cold = (np.array(lines[name], np.int64).reshape(-1, 3) for name in ("warm", "cold"))
@@ -49,6 +55,7 @@ def time_kernel(
         "warm_disturbed": np.flatnonzero(warm[:, 1]),
         "cold_disturbed": np.flatnonzero(cold[:, 1]),
         "reference_mhz": np.array([1000 * cycles / ns for ns, cycles in lines["reference"]]),
+        "cold_span_s": sum(ns for [ns] in lines["cold_span"]) / 1e9,
         "calls_in_a_warm_sample": calls,
         "timer_overhead_us": overhead / 1000,
     }
@@ -77,13 +84,13 @@ def summarise(samples: dict[str, Any], probability: float, counts: dict[str, flo
         metrics["ipc"] = counts["instructions"] / max(metrics["cycles"], 1)
     if not len(cold):
         return {**metrics, "evidence": {"samples": samples}}
-    bound = analyse_trace(cold, probability)
-    longest = max(cold.max(), warm.max())
+    analysis = analyse_trace(cold, probability)
+    longest = float(max(cold.max(), warm.max()))
+    bound_us = bound_of(analysis, longest, samples["cold_span_s"] / len(cold))
     metrics |= {
         "cold_median_us": np.median(cold),
         "cold_p99_us": np.percentile(cold, 99),
         "observed_max_us": longest,
-        "wcet_ms": max(bound.bound or 0, longest) / 1000,
-        "unproven": bound.bound is None,
+        "wcet_ms": resting_on(least(bound_us) / 1000, [bound_us]),
     }
-    return {**metrics, "evidence": {"samples": samples, "wcet": asdict(bound)}}
+    return {**metrics, "evidence": {"samples": samples, "wcet": asdict(analysis)}}

@@ -9,8 +9,9 @@ from dse.core.problem import Problem
 from dse.core.schema import parse
 from dse.core.space import Space
 from dse.evaluators.driving.sensitivity import orderings
-from dse.evaluators.gpu.platform import DEADLINE_USE
+from dse.evaluators.gpu.platform import DEADLINE_USE, response_metric
 from dse.evaluators.gpu.sections import layout_evidence
+from dse.evaluators.timing.deadlines import Figure
 from dse.search_spaces.codesign.axes import one_after_another, usual_design
 from dse.search_spaces.codesign.sections import BASELINE, sections
 from dse.search_spaces.codesign.system import Computer, Settings
@@ -21,7 +22,9 @@ METRICS = (
     Metric("errors_per_frame", "", "simulated", "the detector's false plus missed objects, with faults, in one image."),
     Metric("memory_kb", "kB", "modelled", "the CPU's kernels as measured, and the weights on the GPU as counted."),
     DEADLINE_USE,
-    Metric("gpu_deadline_use", "", "modelled", "deadline_use on the GPU alone, which is known before anything runs."),
+    replace(
+        DEADLINE_USE, name="gpu_deadline_use", description="deadline_use on the GPU alone, known before anything runs."
+    ),
 )
 _REPEATABLE = ("errors_per_frame", "memory_kb", "gpu_deadline_use")  # the rest follow from the CPU's measured times
 
@@ -36,10 +39,10 @@ def build(study: Study) -> Problem:
     specs = computer.parameters_within(study.parameters)
     space = Space(specs)
 
-    def known(design: Design) -> dict[str, float]:
+    def known(design: Design) -> dict[str, Figure]:
         return {"gpu_deadline_use": computer.deadline_use(design, computer.responses(design))}
 
-    responses = [Metric(f"{name}_response_ms", "ms", "modelled", combine="max") for name in computer.splits.names]
+    responses = map(response_metric, computer.splits.names)
     metrics = [*(metric for metric in driving.metrics if metric.name != "memory_kb"), *METRICS, *responses]
     return Problem(
         computer.stages,
@@ -60,6 +63,7 @@ def build(study: Study) -> Problem:
         assumptions={**computer.assumptions, **computer.bench.assumptions},
         files=computer.files,
         selection=computer.drive_elsewhere,
+        longer=computer.stages,
         identity=computer.identity,
         imported=computer.imported,
     )

@@ -99,6 +99,8 @@ def _sources(computer: Computer) -> Section:
     cpu = computer.cpu
     footage = "real footage" if computer.bench.settings.footage else "synthetic road scenes"
     gpu = "measured where the profile has the network and partition, else modelled" if computer.profile else "modelled"
+    margin = computer.settings.observed_max_margin
+    worst = f"the longest call measured, with a margin of {margin:g}" if margin else "the bound on cold calls"
     rows = [
         [
             "Deviation and collisions",
@@ -108,9 +110,8 @@ def _sources(computer: Computer) -> Section:
         ["Time on the GPU", gpu, "the per-layer model, plus queueing and time slices"],
         [
             "Time on the CPU",
-            "measured" if cpu.slowdown == 1 else "modelled",
-            f"the generated C on {computer.toolchain.host.version}: the "
-            f"99th percentile of cold calls as measured, times {cpu.slowdown:g}",
+            "measured" if cpu.slowdown == 1 and margin else "modelled",
+            f"the generated C on {computer.toolchain.host.version}: {worst}, times {cpu.slowdown:g}",
         ],
         ["Detection errors", "simulated", f"fault injection on {footage}, with every operation rounded"],
         [

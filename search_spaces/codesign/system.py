@@ -18,14 +18,15 @@ from dse.evaluators.detection_bench.settings import BenchSettings
 from dse.evaluators.detection_bench.stages import Bench
 from dse.evaluators.energy.accelerator import replica_energy
 from dse.evaluators.gpu.platform import Platform, tenant_of
-from dse.evaluators.gpu.response import Response, Tenant, queued
+from dse.evaluators.gpu.response import Response, Tenant, queued, refusal_among
 from dse.evaluators.gpu.settings import GpuSettings, Periodic
 from dse.evaluators.gpu.splits import CPU
 from dse.evaluators.gpu.workload import workload_of
 from dse.evaluators.perception.architecture import Architecture
 from dse.evaluators.redundancy.system import System, system_of
+from dse.evaluators.timing.deadlines import Figure, deadline_time, least, resting_on
 from dse.evaluators.timing.designs import Outline
-from dse.evaluators.timing.measurement import Sampling
+from dse.evaluators.timing.measurement import LONGER_SEED, Sampling
 from dse.evaluators.timing.stages import KernelStages
 from dse.evaluators.timing.target import Target, Toolchain
 from dse.study.definition import Study
@@ -62,6 +63,7 @@ class Computer(Platform):
         self.toolchain = Toolchain(settings.cpu.target, study.folder)
         self._detector = tenant_of(DETECTOR, workload_of(self.bench.graph), settings.detector)
         self._first_seed = study.search.seeds[0]
+        self._longer_s = study.search.longer_sampling_s
         self._as_run = cache(self._tenant_as_run)
         beams = self.driving.settings.lidar.beams
         self._outline = cache(lambda architecture: Outline.of(architecture.chain(beams).graph))
@@ -74,6 +76,10 @@ class Computer(Platform):
     @property
     def imported(self) -> dict[str, Imported]:
         return super().imported | self.bench.imported
+
+    @property
+    def has_measured_times(self) -> bool:
+        return True
 
     def parameters(self) -> dict[str, dict[str, Any]]:
         specs = super().parameters()
@@ -141,34 +147,47 @@ class Computer(Platform):
             kernels[component] = KernelStages(self.toolchain, network, outline, choices)
         return kernels
 
-    def schedule(self, design: Design, seed: int) -> Call:
-        """Gives `responses` of the CPU's tenants, their `memory_kb`, and the estimators' `timings`."""
+    def schedule(self, design: Design, seed: int, samples: int | None = None) -> Call:
+        """Gives `responses` of the CPU's tenants, their `memory_kb`, and the estimators' `timings`. With `samples`,
+        from a longer measurement."""
+        sampling = self.cpu.sampling
+        if samples:
+            sampling = sampling.longer(samples, self._longer_s)
+            seed = LONGER_SEED
         measured = {
-            name: (kernel.verified()["memory_kb"], kernel.timed(self.cpu.sampling, seed))
+            name: (kernel.verified()["memory_kb"], kernel.timed(sampling, seed))
             for name, kernel in self.kernels(design).items()
         }
         function = partial(self._schedule, design)
         return Stage(function, "never", in_driver=True, label="schedule", identity=f"schedule {design}")(measured)
 
-    def _schedule(self, design: Design, measured: Mapping[str, Sequence[Any]]) -> dict[str, Any]:
-        """The 99th percentile of cold calls sets the delay, and the warm time the energy."""
-        periods = [self.tenant(name, design).period_ms for name in measured]
-        cold, warm = (
-            [times[key] * self.cpu.slowdown / 1000 for _, times in measured.values()]
-            for key in ("cold_p99_us", "time_us")
+    def _on_cpu(self, design: Design, timed: Mapping[str, Mapping[str, Any]]) -> dict[str, Response]:
+        """The time that counts for deadlines sets the delay, and the warm time the energy."""
+        slowdown = self.cpu.slowdown
+        worst = list(map(self._time_for_deadlines, timed.values()))
+        services = [least(each) * slowdown for each in worst]
+        periods = [self.tenant(name, design).period_ms for name in timed]
+        waits, load = queued(services, periods)
+        responses = {}
+        for name, service, wait, period in zip(timed, services, waits, periods, strict=True):
+            power_w = self.cpu.busy_w * timed[name]["time_us"] * slowdown / 1000 / period
+            responses[name] = Response(service, wait, 0, load, "the core", slowdown == 1, power_w, refusal_among(worst))
+        return responses
+
+    def _time_for_deadlines(self, times: Mapping[str, Any]) -> Figure:
+        return deadline_time(
+            lambda: times["wcet_ms"], times["observed_max_us"] / 1000, self.settings.observed_max_margin
         )
-        waits, load = queued(cold, periods)
-        on_cpu = {
-            name: Response(service, wait, 0, load, "the core", self.cpu.slowdown == 1, self.cpu.busy_w * busy / period)
-            for name, service, wait, busy, period in zip(measured, cold, waits, warm, periods, strict=True)
-        }
+
+    def _schedule(self, design: Design, measured: Mapping[str, Sequence[Any]]) -> dict[str, Any]:
+        on_cpu = self._on_cpu(design, {name: times for name, (_, times) in measured.items()})
         responses = {**self.responses(design), **on_cpu}
         stored = sum(self.tenant(name, design).workload.stored_bytes for name in self.responses(design))
         metrics = {
             "deadline_use": self.deadline_use(design, responses),
             "power_w": round(self.power_w(design) + sum(response.power_w for response in on_cpu.values()), 4),
             "memory_kb": round(stored / 1000 + sum(memory for memory, _ in measured.values()), 3),
-            **{f"{name}_response_ms": response.total_ms for name, response in responses.items()},
+            **{f"{name}_response_ms": resting_on(r.total_ms, [r.unproven]) for name, r in responses.items()},
             "evidence": {"responses": {name: vars(response) for name, response in responses.items()}},
         }
         return {"metrics": metrics, "timings": self.timings({name: r.total_ms for name, r in responses.items()})}
@@ -177,8 +196,9 @@ class Computer(Platform):
         trained = zip(COMPONENTS, self.driving.networks(design, seed), strict=True)
         return [_QUANTISE(network, design[f"{component}_precision"]) for component, network in trained]
 
-    def stages(self, design: Design, seed: int) -> list[Call]:
-        schedule = self.schedule(design, seed)
+    def stages(self, design: Design, seed: int, samples: int | None = None) -> list[Call]:
+        """After a longer measurement the car drives again, since a bound makes its estimates later."""
+        schedule = self.schedule(design, seed, samples)
         drive = self.driving.drive_with(self.networks(design, seed), schedule["timings"], seed)
         return [schedule["metrics"], drive, _detection_errors(self.bench.judge(self.redundancy(design), seed))]
 

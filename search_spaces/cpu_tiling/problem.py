@@ -13,6 +13,7 @@ from dse.evaluators.codegen.kernel import Work
 from dse.evaluators.energy.cpu import cpu_energy
 from dse.evaluators.energy.technology import ENERGY_ASSUMPTION, Technology, find_technology
 from dse.evaluators.networks.summary import describe
+from dse.evaluators.timing.measurement import LONGER_SEED
 from dse.evaluators.timing.stages import KernelStages
 from dse.evaluators.timing.target import Toolchain
 from dse.search_spaces.cpu_tiling.choices import INTEGER, UNKNOWN_INPUTS, parameters, promising
@@ -22,6 +23,11 @@ from dse.search_spaces.cpu_tiling.subject import Subject, open_subject
 from dse.study.definition import Study
 
 _ERROR = Stage("dse.evaluators.timing.accuracy:measure_error", label="error")
+_WITHOUT_A_BOUND = (
+    "A bound needs a quiet core, and more samples (settings.sampling.runs and max_s) or a larger "
+    "settings.sampling.probability. To accept a measured maximum instead, limit observed_max_us in place of wcet_ms, "
+    "to the deadline over a margin of your own."
+)
 
 
 def build(study: Study) -> Problem:
@@ -44,6 +50,9 @@ def build(study: Study) -> Problem:
             calls.append(_modelled_energy(own.generated["work"], verified, technology, settings.target.cache_kib))
         return [*calls, own.timed(settings.sampling, seed)]
 
+    def longer(design: Design, _seed: int, samples: int) -> Call:
+        return kernel(design).timed(settings.sampling.longer(samples, study.search.longer_sampling_s), LONGER_SEED)
+
     specs = parameters(subject, toolchain.compilers, study.parameters)
     counted: Basis = "measured" if toolchain.counts_events else "simulated"
     has_floats = any(not layer.integer for layer in subject.form.outline.layers.values())
@@ -60,6 +69,7 @@ def build(study: Study) -> Problem:
         assumptions=_assumptions(toolchain),
         imported={str(settings.network): describe(subject.reading)} if subject.reading else {},
         files=lambda design, _: kernel(design).files(settings.symbol, subject.passes),
+        longer=longer,
         identity={
             **toolchain.identity,
             "the network": subject.form.network.args,
@@ -110,10 +120,7 @@ def _metrics(counted: Basis, measured_energy: bool, settings: Settings) -> list[
     if not measured_energy:
         how = f"one warm call's operations, instruction fetches and weight traffic, at {settings.technology}."
         energy = Metric("energy_uj", "µJ", "modelled", how)
-    wcet = (
-        f"the time that a cold call exceeds with probability {settings.sampling.probability:g} at most or, if marked "
-        "as unproven, the longest time observed."
-    )
+    wcet = f"the time that a cold call exceeds with probability {settings.sampling.probability:g} at most."
     return [
         Metric(
             "cycles", "", "measured", "time_us at the clock that the reference kernel saw, so steady as that moves."
@@ -124,20 +131,18 @@ def _metrics(counted: Basis, measured_energy: bool, settings: Settings) -> list[
         Metric("ram_kb", "kB", "measured", "static buffers and stack, without the caller's arrays.", volatile=False),
         Metric("arena_kb", "kB", "measured", "the one buffer that holds every activation.", volatile=False),
         energy,
-        Metric("wcet_ms", "ms", "modelled", wcet, caveat="unproven", volatile=True, combine="max"),
-        Metric(
-            "unproven",
-            "",
-            "modelled",
-            "1 if the cold samples failed a test that a bound needs.",
-            volatile=True,
-            combine="max",
-        ),
+        Metric("wcet_ms", "ms", "modelled", wcet, volatile=True, combine="max", if_unproven=_WITHOUT_A_BOUND),
         Metric("warm_median_us", "µs", "measured"),
         Metric("warm_p99_us", "µs", "measured"),
         Metric("cold_median_us", "µs", "measured", "with the kernel's code and data flushed from every cache."),
         Metric("cold_p99_us", "µs", "measured"),
-        Metric("observed_max_us", "µs", "measured", combine="max"),
+        Metric(
+            "observed_max_us",
+            "µs",
+            "measured",
+            "the longest of all calls, warm or cold. It is no bound.",
+            combine="max",
+        ),
         Metric("disturbed", "samples", "measured", "those that met a context switch or page fault; all are kept."),
         Metric("drift", "", "measured", "by what share the time of a fixed reference kernel varied meanwhile."),
         Metric("instructions", "", counted, "in one call; checked to be the same for different inputs."),

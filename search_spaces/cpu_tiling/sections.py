@@ -9,6 +9,7 @@ from dse.core.drawing import PALETTE, heading, literal
 from dse.core.problem import Compute
 from dse.core.section import Grid, Section
 from dse.core.trial import Trial, describe
+from dse.core.unproven import Unproven
 from dse.evaluators.timing.designs import Outline
 from dse.evaluators.timing.measurement import Sampling
 from dse.evaluators.timing.real_inputs import RealInputs
@@ -42,7 +43,9 @@ def sections(
     counts = compute({name: version.verified() for name, version in versions.items()})
     times = compute({name: version.timed(settings.sampling, 0) for name, version in versions.items()})
     runs |= {f"version {name}": time["evidence"] for name, time in times.items()}
-    rows = {name: counts[name] | times[name] for name in versions} | {f"trial {best.number}": best.metrics}
+    rows = {name: counts[name] | times[name] for name in versions} | {
+        f"trial {best.number}": best.metrics | best.unproven
+    }
     first, *_, last = versions
     lines = {f"version {name}": versions[name] for name in (first, last)} | {f"trial {best.number}": own}
     return [_wcet(result, runs, list(lines)), _versions(result, rows, best), _scaling(lines, compute)]
@@ -64,12 +67,12 @@ def _output_errors(result: Findings, trial: Trial) -> list[Section]:
 
 
 def _exceedance(result: Findings, trial: Trial) -> list[Section]:
-    if "wcet_ms" not in trial.metrics:
+    if "observed_max_us" not in trial.metrics:
         return []
     run = _worst_run(result, trial)
     text = []
-    if refused := run["wcet"]["refused"]:
-        text.append(f"No bound, so the deadline is unproven: {refused}.")
+    if "wcet_ms" in trial.unproven:
+        text.append(f"No bound: {trial.unproven['wcet_ms'].reason}.")
     figure = exceedance_figure({f"trial {trial.number}": run}, _deadline_ms(result))
     return [Section("Exceedance", text, figures=[figure])]
 
@@ -81,7 +84,8 @@ def _deadline_ms(result: Findings) -> float | None:
 
 def _worst_run(result: Findings, trial: Trial) -> dict[str, Any]:
     runs = [run for run in result.evidence(trial) if run and "wcet" in run]
-    return max(runs, key=lambda run: run["wcet"]["bound"] or run["wcet"]["observed_max"])
+    refused = [run for run in runs if run["wcet"]["bound"] is None]
+    return max(refused or runs, key=lambda run: run["wcet"]["bound"] or run["wcet"]["observed_max"])
 
 
 def _wcet(result: Findings, runs: Mapping[str, Any], drawn: list[str]) -> Section:
@@ -90,13 +94,10 @@ def _wcet(result: Findings, runs: Mapping[str, Any], drawn: list[str]) -> Sectio
         wcet = run["wcet"]
         disturbed = len(run["samples"]["cold_disturbed"])
         times = [f"{time:.4g}" for time in (*map(wcet["percentiles"].get, ("50", "99")), wcet["observed_max"])]
-        bound = f"{wcet['bound']:.4g}" if wcet["bound"] else f"none, so unproven; {wcet['refused']}"
+        bound = f"{wcet['bound']:.4g}" if wcet["bound"] else f"none; {wcet['refused']}"
         rows.append([name, f"{wcet['samples']:,}", str(disturbed), *times, bound])
     columns = ["design", "samples", "disturbed", *(f"{c} (µs, measured)" for c in ("median", "99%", "maximum"))]
-    text = (
-        "Cold-cache calls, each design in its worst measurement. A design without a bound was held to the deadline by "
-        "its longest observed time alone, which proves nothing."
-    )
+    text = "Cold-cache calls, each design in its worst measurement. Without a bound it meets no limit on wcet_ms."
     grid = Grid([*columns, f"bound at {wcet['probability']:g} (µs, modelled)"], rows)
     return Section(
         "WCET", [text], [grid], [exceedance_figure({name: runs[name] for name in drawn}, _deadline_ms(result))]
@@ -117,7 +118,9 @@ def _versions(result: Findings, rows: Mapping[str, Mapping[str, Any]], best: Tri
     return Section("The four versions", [text], [Grid(columns, cells)])
 
 
-def _number(value: float) -> str:
+def _number(value: float | Unproven) -> str:
+    if isinstance(value, Unproven):
+        return "unproven"
     return f"{value:,.0f}" if value >= 1000 else f"{value:.3g}"
 
 

@@ -10,9 +10,10 @@ from dse.core.schema import parse
 from dse.core.space import Space
 from dse.core.stages import Call
 from dse.evaluators.closed_loop.scenario import COMPONENTS
-from dse.evaluators.gpu.platform import DEADLINE_USE, Platform
+from dse.evaluators.gpu.platform import DEADLINE_USE, Platform, response_metric
 from dse.evaluators.gpu.sections import layout_evidence
 from dse.evaluators.gpu.settings import GpuSettings
+from dse.evaluators.timing.deadlines import Figure, resting_on
 from dse.search_spaces.gpu_partition.rules import all_rules, delay_ordering, fixed_rules
 from dse.search_spaces.gpu_partition.sections import sections
 from dse.study.definition import Study
@@ -28,20 +29,19 @@ def build(study: Study) -> Problem:
     specs = platform.parameters_within(study.parameters)
     space = Space(specs)
 
-    def known(design: Design) -> dict[str, float]:
+    def known(design: Design) -> dict[str, Figure]:
         responses = platform.responses(design)
         return {
             **driving.candidates.known(design),
             "power_w": round(platform.power_w(design), 3),
             "deadline_use": platform.deadline_use(design, responses),
-            **{f"{name}_response_ms": round(responses[name].total_ms, 3) for name in platform.splits.names},
+            **{f"{name}_response_ms": resting_on(round(r.total_ms, 3), [r.unproven]) for name, r in responses.items()},
         }
 
     def drive_by(drive: Callable[..., Call], design: Design, seed: int) -> Call:
         timings = platform.timings({name: r.total_ms for name, r in platform.responses(design).items()})
         return drive(driving.networks(design, seed), timings, seed)
 
-    response = "at worst, from its input to its answer: queueing, other guests' time slices, and the inference."
     return Problem(
         partial(drive_by, driving.drive_with),
         parameters=specs,
@@ -51,10 +51,7 @@ def build(study: Study) -> Problem:
             *driving.metrics,
             Metric("power_w", "W", "modelled", "the GPU's energy in each second, idle power included."),
             DEADLINE_USE,
-            *(
-                Metric(f"{name}_response_ms", "ms", "modelled", response, combine="max")
-                for name in platform.splits.names
-            ),
+            *map(response_metric, platform.splits.names),
         ],
         known=known,
         limits={"deadline_use": {"max": 1}},

@@ -11,6 +11,7 @@ from dse.core.space import Space
 from dse.evaluators.closed_loop.scenario import COMPONENTS
 from dse.evaluators.gpu.device import Share
 from dse.evaluators.gpu.platform import Platform
+from dse.evaluators.timing.deadlines import least
 
 
 def delay_ordering(platform: Platform, space: Space, compute: Compute, seeds: Sequence[int]) -> list[Ordering]:
@@ -58,7 +59,7 @@ def _design(platform: Platform, space: Space, weights: dict[str, float], by_dead
         alone = platform.partitions(base, [(share, names)])
         if not platform.gpu.holds(alone):
             return False
-        return not by_deadline or platform.deadline_use(base, platform.gpu.respond(alone)) <= 1
+        return not by_deadline or least(platform.deadline_use(base, platform.gpu.respond(alone))) <= 1
 
     groups = platform.splits.proportional(str(base.get("kind", platform.nominal.kinds[0])), weights, enough)
     return Space(platform.parameters()).changed(base, platform.splits.spell(groups))  # the study may allow less

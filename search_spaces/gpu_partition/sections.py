@@ -11,10 +11,12 @@ from dse.core.problem import Compute
 from dse.core.section import Grid, Section
 from dse.core.space import Space, design_key
 from dse.core.trial import Trial
+from dse.core.unproven import Unproven
 from dse.evaluators.closed_loop.scenario import COMPONENTS
 from dse.evaluators.gpu.platform import Platform
 from dse.evaluators.gpu.response import Response
 from dse.evaluators.gpu.sections import layout_grid, model_section
+from dse.evaluators.timing.deadlines import least
 from dse.search_spaces.gpu_partition.rules import all_rules
 
 _METRIC = "avg_deviation_m"
@@ -91,10 +93,11 @@ def _rules(platform: Platform, rules: Mapping[str, Design], result: Findings) ->
         split = " | ".join(f"{' + '.join(t.name for t in p.tenants)}: {p.share}" for p in platform.partitions(design))
         use = platform.deadline_use(design, platform.responses(design))
         trial = trials.get(design_key(design))
-        outcome = "misses a deadline" if use > 1 else "outside the study's limits or parameters"
+        outcome = "misses a deadline" if least(use) > 1 else "outside the study's limits or parameters"
         if trial and _METRIC in trial.metrics:
             outcome = str(estimate(trial.samples(_METRIC)))
-        rows.append([name, split, f"{use:.2f}", outcome])
+        shown = f"unproven, at least {least(use):.2f}" if isinstance(use, Unproven) else f"{use:.2f}"
+        rows.append([name, split, shown, outcome])
     columns = ["rule", "split", "deadline_use (modelled)", f"{_METRIC} (m, simulated)"]
     text = "Each is the legal split nearest to its rule, on the search's seeds."
     return Section("Rules of thumb", [text], [Grid(columns, rows)])

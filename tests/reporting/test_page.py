@@ -43,6 +43,22 @@ def first_cells(page):
     return [int(text.split()[0]) for text in page.locator("#trials tbody td:first-child").all_inner_texts()]
 
 
+def test_no_slider_recommends_an_unproven_design(browser):
+    def evaluate(design, seed):
+        x = design["x"]
+        return {"cost": x, "time": dse.Unproven("too short", at_least=1) if x == 0 else 10 - x}
+
+    study = staged_study(evaluate, {"x": [0, 1, 2, 3]}, {"cost": "min"})
+    for name, where in (("study", "limits"), ("rule", "pick.limits")):
+        result = dse.run(study, name, workers=0, overrides={f"{where}.time.max": 8.5})
+        by_number = {trial.number: trial.design["x"] for trial in result.trials}
+        with opened(browser, f"{name}/report.html") as page:
+            page.locator("#sliders input[data-metric=time]").fill("0")
+            assert by_number[int(page.locator("#live").inner_text().split()[-1].rstrip("."))] == 3
+            page.locator("#shown").select_option("all")
+            assert "unproven" in page.locator("#trials").inner_text()
+
+
 def users_study(**keys):
     def evaluate(design, seed):
         if design["size"] == 9:

@@ -12,6 +12,7 @@ from support import cli, shared, write, write_onnx
 from torch import nn
 
 import dse
+from dse.analysis.pwcet import Wcet
 from dse.evaluators.codegen.choices import Arithmetic
 from dse.evaluators.codegen.reference import PlainLoops
 from dse.evaluators.energy.technology import FP32, Width, find_technology
@@ -46,7 +47,7 @@ def study(parameters=(), limits=None, **settings):
 @pytest.mark.slow
 def test_a_study_measures_reports_and_emits(monkeypatch):
     monkeypatch.setattr("dse.search_spaces.cpu_tiling.sections._SCALING", [(8, 1), (32, 2)])
-    limits = {"error": {"max": 2e-3}, "wcet_ms": {"max": 1000}}
+    limits = {"error": {"max": 2e-3}, "observed_max_us": {"max": 1e7}}
     result = dse.run(study({"storage": ["fp32", "fp16", "int8"]}, limits, references=True, symbol="nav"), workers=0)
     fp32, fp16, int8 = result.trials
     assert fp32.metrics["error"] < 1e-6 < fp16.metrics["error"] < 2e-3 < int8.metrics["error"]
@@ -54,8 +55,7 @@ def test_a_study_measures_reports_and_emits(monkeypatch):
     assert fp16.metrics["energy_uj"] > 0 and fp16.metrics["memory_kb"] > 360 * 2 / 1000
     [evidence] = result.evidence(fp16)
     assert len(evidence["samples"]["cold_us"]) >= 30 and "too short" in evidence["wcet"]["refused"]
-    assert fp16.metrics["wcet_ms"] * 1000 >= evidence["samples"]["cold_us"].max() * 0.999999
-    assert "(unproven)" in dse.show(result)
+    assert fp16.metrics["observed_max_us"] >= evidence["samples"]["cold_us"].max() and "wcet_ms" not in fp16.metrics
     assert [s.title for s in result.record.sections] == [
         "WCET",
         "The four versions",
@@ -66,6 +66,29 @@ def test_a_study_measures_reports_and_emits(monkeypatch):
         ["cc", "-Wall", "-Wextra", "-Werror", *(f for f in files if f.suffix == ".c"), "-o", "t"], check=True
     )
     assert subprocess.run(["./t"], capture_output=True).returncode == 0 and "nav_run" in Path("out/nav.h").read_text()
+
+
+def test_a_refused_bound_meets_no_deadline():
+    overrides = {"search.longer_sampling_s": 0}
+    result = dse.run(study(limits={"wcet_ms": {"max": 1e6}}), workers=0, overrides=overrides)
+    [trial] = result.trials
+    assert trial.state == "unproven" and "wcet_ms" not in trial.metrics and dse.pick(result) is None
+    assert trial.unproven["wcet_ms"].at_least == pytest.approx(trial.metrics["observed_max_us"] / 1000)
+    assert "limit observed_max_us" in " ".join(dse.show(result).split())
+
+
+def test_a_kernel_gets_one_longer_trace_for_all_its_seeds(monkeypatch):
+    def analyse(times, probability):
+        """In place of the statistics, whose verdict would depend on how quiet the machine is."""
+        facts = len(times), {"50": 1, "99": 1}, float(times.max()), probability
+        return Wcet(*facts, refused="too short", samples_needed=1500) if len(times) < 2000 else Wcet(*facts, bound=1e8)
+
+    monkeypatch.setattr("dse.evaluators.timing.measurement.analyse_trace", analyse)
+    result = dse.run(study(limits={"wcet_ms": {"max": 1e6}}), workers=0, overrides={"search.fresh_seeds": 2})
+    trial = dse.pick(result)
+    first, second = (evidence["samples"]["cold_us"] for evidence in result.evidence(trial))
+    assert trial.metrics["wcet_ms"] == 1e5 and len(first) == 2000 and np.array_equal(first, second)
+    assert trial.metrics["observed_max_us"] >= first.max()
 
 
 def test_a_missed_deadline_is_infeasible():

@@ -13,11 +13,13 @@ import yaml
 from support import TINY_CFG, cli, write
 
 import dse
+from dse.analysis.pwcet import analyse_trace
 from dse.evaluators.gpu import profiler
 from dse.evaluators.gpu.device import find_device
 from dse.evaluators.gpu.latency import model_latency
 from dse.evaluators.gpu.profile import Profile, fitted, held_out_errors
 from dse.evaluators.gpu.workload import Layer, Workload
+from dse.search_spaces.gpu_partition.problem import open_platform
 
 DRIVING = {"duration_s": 1.0, "training": {"steps": 30}}
 TOGETHER = {"distance_place": ["with width"], "heading_place": ["with width"]}
@@ -100,19 +102,66 @@ def test_the_profiler_on_a_stand_in_driver(monkeypatch):
     monkeypatch.setattr(profiler, "DEVICE", "cpu")
     monkeypatch.setattr(profiler, "_LEAST_RUNS", 20)
     parameters = {"kind": ["sm"], **TOGETHER, "width_place": ["own"], "width_sms": [8], "camera_sms": [8, 16]}
-    plan = study(parameters, batch=1, device="h100", profile="profile.json")
+    plan = study(parameters, batch=1, device="h100", profile="profile.json", observed_max_margin=2)
     profile = json.loads(dse.profile_gpu(plan, seconds=0.02).read_text())
     assert not driver.contexts and not driver.streams and profile["idle_w"] == pytest.approx(100)
     assert all(entry["sms"] == min(entry["asked_sms"] + -entry["asked_sms"] % 8, 132) for entry in profile["entries"])
     assert all((entry["shared"] is None) == (entry["sms"] == 132) for entry in profile["entries"])
     first = profile["entries"][0]
     assert (first["sms"], first["alone"]["p99_ms"], first["energy_mj"]) == pytest.approx((8, 2, 400))
-    result = dse.run(plan, workers=0)
+    result = dse.run(plan, workers=0, overrides={"limits.deadline_use.max": 1e9})  # threads share the fake clock
     [measured] = [trial for trial in result.trials if trial.design["camera_sms"] == 8]
-    assert measured.metrics["camera_response_ms"] == round(first["shared"]["p99_ms"], 3)
+    assert measured.metrics["camera_response_ms"] == round(2 * first["shared"]["max_ms"], 3)
     assert "fit had not seen" in result.record.sections[-1].text[-1]
     with pytest.raises(dse.InputError, match="132 SMs, but the study's device has 16"):
         dse.check(study({}, profile="profile.json"))
+
+
+def profiled(times_ms, keeps_samples=True, **settings):
+    """A study of one design, in which only the camera's partition has been measured."""
+    plan = study({**TOGETHER, "width_place": ["own"], "width_sms": [4], "camera_sms": [12]}, batch=1, **settings)
+    workload = open_platform(plan).others["camera"].workload
+    times = profiler._summary(list(times_ms))
+    if not keeps_samples:
+        del times["trace"]
+    entry = {"workload": workload.key, "asked_sms": 12, "sms": 12, "alone": times}
+    whole = {
+        "format": 1,
+        "provenance": {},
+        "sms": 16,
+        "workloads": {workload.key: asdict(workload)},
+        "entries": [entry],
+    }
+    write("profile.json", json.dumps(whole))
+    return dse.load_study(plan, {"settings.profile": "profile.json"})
+
+
+def test_a_profiled_tenant_is_held_to_its_bound():
+    times = 5 + np.random.default_rng(1).gamma(4, 0.05, 20_000)
+    [trial] = dse.run(profiled(times, profile_probability=1e-5), workers=0).trials
+    assert trial.metrics["camera_response_ms"] == pytest.approx(analyse_trace(times, 1e-5).bound, rel=0.02)
+    assert trial.state == "ok" and trial.metrics["camera_response_ms"] >= times.max()
+
+
+@pytest.mark.parametrize(("keeps_samples", "reason"), [(True, "too short"), (False, "holds no samples")])
+def test_a_profiled_tenant_without_a_bound_is_unproven(keeps_samples, reason):
+    result = dse.run(profiled(np.linspace(5, 6, 100), keeps_samples), workers=0)
+    [trial] = result.trials
+    assert trial.state == "unproven" and reason in trial.reason and dse.pick(result) is None
+    assert set(trial.unproven) == {"deadline_use", "camera_response_ms"} and "observed_max_margin" in dse.show(result)
+
+
+def test_one_late_inference_in_a_thousand_misses_the_deadline():
+    assert dse.check(profiled([5] * 999 + [39]))["evaluations"] == 1
+    assert dse.check(profiled([5] * 999 + [41]))["evaluations"] == 0
+    assert dse.check(profiled([5] * 999 + [39], observed_max_margin=1.1))["evaluations"] == 0
+
+
+def test_a_damaged_trace_is_refused():
+    plan = profiled([5, 6])
+    write("profile.json", Path("profile.json").read_text().replace('"trace": "', '"trace": "AAAA'))
+    with pytest.raises(dse.InputError, match=r"alone\.trace: the times cannot be unpacked"):
+        dse.check(plan)
 
 
 def test_the_script_stands_alone_and_needs_no_energy_counter(monkeypatch):
