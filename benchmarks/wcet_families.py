@@ -5,6 +5,7 @@ Most lie on top of a fixed run time of 100. That makes a refusal rarer, and so i
 """
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,7 @@ class Family:
             times = np.floor(times / self.tick) * self.tick
         return times
 
+    @cache  # noqa: B019 (the families live as long as the program)
     def quantile(self, probability: float) -> float:
         """The time that is exceeded with this probability."""
         if self.second is None:

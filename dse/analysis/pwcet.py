@@ -1,29 +1,16 @@
 """A probabilistic bound on execution time from a trace, or why there is none. docs/wcet.md has the method."""
 
-import math
-from dataclasses import dataclass, field
-from typing import TypedDict
+from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy import special
 
-from dse.analysis.ranks import mid_ranks
+from dse.analysis.exceedance import WIDEST, Exceedance, least_samples
+from dse.analysis.stationarity import failure, order_tests
+from dse.analysis.tails import Tail
 from dse.core.arrays import Floats, Ints
 
 MIN_SAMPLES = 500
-_LEVEL = 0.01  # of each test
-_CONFIDENCE = 0.99  # of the tail's scale
-_LAGS = 20
-_LEAST_TAIL = 50
-
-
-class Tail(TypedDict):
-    """The `share` of the times above `threshold` follows a generalised Pareto distribution."""
-
-    threshold: float
-    share: float
-    scale: float
-    shape: float
+_PERCENTILES = (50, 90, 99, 99.9)
 
 
 @dataclass(frozen=True)
@@ -40,6 +27,8 @@ class Wcet:
     """The p-value of each test that was made."""
 
     tail: Tail | None = None
+    """The tail that gives `bound`, or else `supported_bound`. None where the longest time does."""
+
     supported_probability: float | None = None
     """The smallest probability for which this trace gives a bound."""
 
@@ -47,80 +36,112 @@ class Wcet:
     samples_needed: int | None = None
     """About how many samples `probability` needs. None if there is a bound, or if more samples would not help."""
 
+    unit: str | None = None
+    deadline: float | None = None
+    observed_misses: int | None = None
+    miss_probability: float | None = None
+    """An upper limit on the probability that a run misses the deadline. None if the trace supports no probability."""
 
-def exceeded_with(probability: float, tail: Tail) -> float:
-    rarer = math.log(tail["share"] / probability)
-    return tail["threshold"] + tail["scale"] * rarer * float(special.exprel(tail["shape"] * rarer))
+    deadline_proven: bool | None = None
+    """Whether there is a bound, and it is within the deadline."""
+
+
+@dataclass(frozen=True)
+class Examined:
+    """What a trace shows, whatever probability is asked of it."""
+
+    values: Floats
+    """The distinct times, ascending."""
+
+    counts: Ints
+    tests: dict[str, float] = field(default_factory=dict)
+    unusable: str | None = None
+    """Why no number of such samples would give a bound."""
+
+    exceedance: Exceedance | None = None
 
 
 def analyse_trace(times: Floats, probability: float) -> Wcet:
     """`times` in the order measured."""
-    times = np.asarray(times, np.float64)
-    levels = {"50": 50, "90": 90, "99": 99, "99.9": 99.9}
-    percentiles = dict(zip(levels, np.percentile(times, list(levels.values())).tolist(), strict=True))
-    facts = len(times), percentiles, float(times.max()), probability
+    return conclude(examine_trace(times), probability)
+
+
+def examine_trace(times: Floats) -> Examined:
+    values, places, counts = np.unique(np.asarray(times, np.float64), return_inverse=True, return_counts=True)
     if len(times) < MIN_SAMPLES:
-        return Wcet(*facts, refused=f"too short: {len(times)} samples, where {MIN_SAMPLES} are the least")
-    values, places = np.unique(times, return_inverse=True)
-    if len(values) == 1:
-        return Wcet(*facts, refused="every sample is the same, so there is no tail to fit")
-    tests = {
-        "identical distribution": _kolmogorov_smirnov(places, len(values)),
-        "independence": _ljung_box(mid_ranks(times)),
-    }
-    # A clock's ticks hide up to one tick of each time. Spreading ties upwards over it errs on the safe side.
-    spread = times + np.diff(values).min() * np.random.default_rng(0).random(len(times))
-    longest = np.sort(spread)[::-1]
-    variations = _variations(longest)
-    tests["tail shape"] = float(special.ndtr(-max((cv - 1) * math.sqrt(k) for k, cv in variations.items())))
-    reasons = {
-        "identical distribution": "not identically distributed: the two halves differ, as with drift or warm-up",
-        "independence": "not independent: a sample depends on those before it",
-        "tail shape": "heavy tail: the longest times spread more than an exponential tail allows",
-    }
-    for name, p in tests.items():
-        if p < _LEVEL:
-            return Wcet(*facts, refused=f"{reasons[name]} (p = {p:.2g})", tests=tests)
-    tail = _fit(longest, variations)
-    return Wcet(*facts, bound=max(exceeded_with(probability, tail), float(times.max())), tests=tests, tail=tail)
+        return Examined(values, counts)
+    tests = order_tests(places, counts) if len(values) > 1 else {}
+    if reason := failure(tests):
+        return Examined(values, counts, tests, unusable=reason)
+    return Examined(values, counts, tests, exceedance=Exceedance.of(values, counts))
 
 
-def _kolmogorov_smirnov(places: Ints, values: int) -> float:
-    """Between the two halves of the trace, by the limiting distribution."""
-    first, second = (np.cumsum(np.bincount(half, minlength=values)) / len(half) for half in np.array_split(places, 2))
-    return float(special.kolmogorov(np.abs(first - second).max() * math.sqrt(len(places) / 4)))
+def examine_histogram(times: Floats, counts: Ints, assume_independent: bool) -> Examined:
+    """`times` are distinct and ascend."""
+    values, counts = times[counts > 0], counts[counts > 0]
+    if not assume_independent:
+        reason = (
+            "a histogram: it has lost the order of the runs, so drift and dependence cannot be tested. Give the runs "
+            "one by one, or vouch for them with --assume-independent"
+        )
+        return Examined(values, counts, unusable=reason)
+    if counts.sum() < MIN_SAMPLES:
+        return Examined(values, counts)
+    return Examined(values, counts, exceedance=Exceedance.of(values, counts))
 
 
-def _ljung_box(ranks: Floats) -> float:
-    """On ranks, so that one outlier cannot hide a correlation."""
-    count = len(ranks)
-    centred = ranks - ranks.mean()
-    lags = np.arange(1, _LAGS + 1)
-    correlations = np.array([centred[lag:] @ centred[:-lag] for lag in lags]) / (centred @ centred)
-    return float(special.chdtrc(_LAGS, count * (count + 2) * np.sum(correlations**2 / (count - lags))))
+def conclude(trace: Examined, probability: float, deadline: float | None = None) -> Wcet:
+    result = _bounded(trace, probability)
+    if deadline is None:
+        return result
+    proven = result.bound is not None and result.bound <= deadline
+    miss_probability = None
+    if trace.exceedance:
+        miss_probability = trace.exceedance.probability_above(deadline)
+        if proven:  # rounding up must not contradict the verdict
+            miss_probability = min(miss_probability, probability)
+    misses = int(trace.counts[trace.values > deadline].sum())
+    return replace(
+        result, deadline=deadline, observed_misses=misses, miss_probability=miss_probability, deadline_proven=proven
+    )
 
 
-def _variations(longest: Floats) -> dict[int, float]:
-    """The coefficient of variation of the k largest excesses, for k = 50, 100, 200 and so on. It is 1 +- 1/sqrt(k)
-    for an exponential tail, and more for a heavier one (Abella et al., MBPTA-CV).
+def _bounded(trace: Examined, probability: float) -> Wcet:
+    samples = int(trace.counts.sum())
+    facts = Wcet(samples, _percentiles(trace), float(trace.values[-1]), probability, tests=trace.tests)
+    if trace.unusable:
+        return replace(facts, refused=trace.unusable)
+    exceedance = trace.exceedance
+    if exceedance is None:
+        reason = f"too short: {samples} samples, where {MIN_SAMPLES} are the least"
+        return replace(facts, refused=reason, samples_needed=max(MIN_SAMPLES, least_samples(probability)))
+    supported = exceedance.supported_probability
+    facts = replace(facts, supported_probability=supported, supported_bound=exceedance.bound_at(supported))
+    if probability >= supported:
+        return replace(facts, bound=exceedance.bound_at(probability), tail=exceedance.tail_at(probability))
+    return replace(
+        facts,
+        refused=_why_unsupported(exceedance, probability),
+        tail=exceedance.tail_at(supported),
+        samples_needed=exceedance.samples_needed(probability),
+    )
 
-    k grows until the tail has shown itself clearly lighter, below which a second mode does no harm.
-    """
-    variations = {}
-    for doublings in range((len(longest) // 2 // _LEAST_TAIL).bit_length()):
-        count = _LEAST_TAIL << doublings
-        excesses = longest[:count] - longest[count]
-        variations[count] = float(excesses.std(ddof=1) / excesses.mean())
-        if variations[count] < 1 - 4 / math.sqrt(count):
-            break
-    return variations
+
+def _why_unsupported(exceedance: Exceedance, probability: float) -> str:
+    if len(exceedance.values) == 1:
+        return "every sample is the same, so there is no tail to fit"
+    if not exceedance.fits:
+        return "rare outliers: the longest times are too few, and too far above the rest, to fit a tail to"
+    if exceedance.samples < least_samples(probability):
+        return f"too short: {exceedance.samples:,} samples cannot support a probability of {probability:g}"
+    return f"heavy or uncertain tail: a bound at {probability:g} would be over {WIDEST} times the longest time"
 
 
-def _fit(longest: Floats, variations: dict[int, float]) -> Tail:
-    """Over the longest 1% of the times, with the scale at its upper confidence limit. The shape comes from up to a
-    fifth of them, plus one standard error, and is never lighter than exponential."""
-    count = max(len(longest) // 100, _LEAST_TAIL)
-    wide = max(k for k in variations if 5 * k <= len(longest))
-    scale = np.sum(longest[:count] - longest[count]) / special.gammaincinv(count, 1 - _CONFIDENCE)
-    shape = (1 - variations[wide] ** -2) / 2 + 1 / math.sqrt(wide)
-    return Tail(threshold=float(longest[count]), share=count / len(longest), scale=float(scale), shape=max(shape, 0))
+def _percentiles(trace: Examined) -> dict[str, float]:
+    """As NumPy interpolates them, but from counts, since a histogram may stand for more runs than memory holds."""
+    last_ranks = np.cumsum(trace.counts) - 1
+    ranks = np.array(_PERCENTILES) / 100 * last_ranks[-1]
+    below = trace.values[np.searchsorted(last_ranks, np.floor(ranks))]
+    above = trace.values[np.searchsorted(last_ranks, np.ceil(ranks))]
+    times = below + (above - below) * (ranks % 1)
+    return {str(level): float(time) for level, time in zip(_PERCENTILES, times, strict=True)}
