@@ -182,7 +182,7 @@ class Judge:
         metrics = observation.metrics
         if not self.flagged or metrics.get("unproven", 0) <= 0:
             return observation.unproven
-        reason = "the number stored for it is only the largest that was seen"
+        reason = "the number stored for it is only the largest that was seen; run the study again for a bound"
         return {**observation.unproven, **{n: Unproven(reason, metrics[n]) for n in self.flagged if n in metrics}}
 
     def _require_proof(self, trial: Trial) -> Trial:

@@ -155,7 +155,7 @@ class Platform:
     def deadline_use(self, design: Design, responses: Mapping[str, Response]) -> Figure:
         """Above 1 if a deadline can be missed, or work arrives faster than it is done."""
         uses = (max(r.total_ms / self.tenant(name, design).deadline_ms, r.load) for name, r in responses.items())
-        refusals = dict.fromkeys(response.unproven for response in responses.values())
+        refusals = dict.fromkeys(response.unproven for response in responses.values())  # one for each queue
         return resting_on(round(max(uses, default=0), 6), refusals)
 
     def timings(self, delays_ms: Mapping[str, float]) -> list[dict[str, float]]:

@@ -21,11 +21,13 @@ def layout_evidence(platform: Platform, result: Findings, trial: Trial, compute:
     kept: dict[str, Any] = next(
         (each["responses"] for each in result.evidence(trial) if each and "responses" in each), {}
     )
-    responses = {
-        name: Response(**fields | {"unproven": as_unproven(fields.get("unproven"))}) for name, fields in kept.items()
-    } or platform.responses(trial.design)
+    responses = {name: _stored_response(fields) for name, fields in kept.items()} or platform.responses(trial.design)
     layout = Section("Layout", tables=[layout_grid(platform, trial.design, responses)])
     return [layout, *trajectory_evidence(platform.driving, result, trial, compute)]
+
+
+def _stored_response(fields: dict[str, Any]) -> Response:
+    return Response(**fields | {"unproven": as_unproven(fields.get("unproven"))})
 
 
 def layout_grid(platform: Platform, design: Design, responses: Mapping[str, Response], caption: str = "") -> Grid:

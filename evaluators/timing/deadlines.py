@@ -18,12 +18,11 @@ def bound_of(analysis: Wcet, longest: float, sample_s: float | None = None) -> F
     """In the trace's unit. `longest` is of all calls, in the trace or not. `sample_s` is what one more sample would
     take, where more can be had."""
     if analysis.bound is None:
-        assert analysis.refused
         needed = analysis.samples_needed
         if sample_s is None or needed is None or needed > MOST_SAMPLES:
-            return Unproven(analysis.refused, longest)
+            return Unproven(_why_refused(analysis), longest)
         samples = _round_count(needed)
-        return Unproven(analysis.refused, longest, samples, samples * sample_s)
+        return Unproven(_why_refused(analysis), longest, samples, samples * sample_s)
     if longest > analysis.bound:
         return Unproven("a call outside the trace took longer than the trace's bound", longest)
     return analysis.bound
@@ -52,6 +51,15 @@ def resting_on(value: float, sources: Iterable[Figure | None]) -> Figure:
         return hardest
     sample_s = sum(each.seconds / each.samples for each in refusals if each.seconds and each.samples)
     return replace(hardest, seconds=hardest.samples * sample_s or None)
+
+
+def _why_refused(analysis: Wcet) -> str:
+    parts = [str(analysis.refused)]
+    if analysis.supported_probability:
+        parts.append(f"the trace supports a probability of {analysis.supported_probability:g}")
+    if analysis.samples_needed:
+        parts.append(f"about {analysis.samples_needed:,} samples are needed")
+    return "; ".join(parts)
 
 
 def _round_count(needed: int) -> int:

@@ -102,16 +102,16 @@ def test_the_profiler_on_a_stand_in_driver(monkeypatch):
     monkeypatch.setattr(profiler, "DEVICE", "cpu")
     monkeypatch.setattr(profiler, "_LEAST_RUNS", 20)
     parameters = {"kind": ["sm"], **TOGETHER, "width_place": ["own"], "width_sms": [8], "camera_sms": [8, 16]}
-    plan = study(parameters, batch=1, device="h100", profile="profile.json", observed_max_margin=2)
+    plan = study(parameters, batch=1, device="h100", profile="profile.json", observed_max_margin=1.05)
     profile = json.loads(dse.profile_gpu(plan, seconds=0.02).read_text())
     assert not driver.contexts and not driver.streams and profile["idle_w"] == pytest.approx(100)
     assert all(entry["sms"] == min(entry["asked_sms"] + -entry["asked_sms"] % 8, 132) for entry in profile["entries"])
     assert all((entry["shared"] is None) == (entry["sms"] == 132) for entry in profile["entries"])
     first = profile["entries"][0]
     assert (first["sms"], first["alone"]["p99_ms"], first["energy_mj"]) == pytest.approx((8, 2, 400))
-    result = dse.run(plan, workers=0, overrides={"limits.deadline_use.max": 1e9})  # threads share the fake clock
+    result = dse.run(plan, workers=0)
     [measured] = [trial for trial in result.trials if trial.design["camera_sms"] == 8]
-    assert measured.metrics["camera_response_ms"] == round(2 * first["shared"]["max_ms"], 3)
+    assert measured.metrics["camera_response_ms"] == round(1.05 * first["shared"]["max_ms"], 3)
     assert "fit had not seen" in result.record.sections[-1].text[-1]
     with pytest.raises(dse.InputError, match="132 SMs, but the study's device has 16"):
         dse.check(study({}, profile="profile.json"))
