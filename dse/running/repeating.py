@@ -16,7 +16,7 @@ def retry_failed(driver: Driver) -> None:
         if observation.failure:
             return True
         trial = judge.trial(proposal)
-        incomplete = judge.first_missing(observation.known | observation.metrics)
+        incomplete = judge.first_missing(observation.known | observation.metrics, observation.unproven)
         return bool(trial and trial.state == "failed" and incomplete)
 
     _repeat(driver, "Failed designs again", has_failed)
@@ -34,7 +34,7 @@ def _repeat(driver: Driver, phase: str, is_void: Callable[[Purpose, Judge, Propo
         again = []
         for proposal in driver.proposals(purpose):
             later = takewhile(proposal.latest.__contains__, judge.later_seeds)
-            seeds = list(proposal.latest) if purpose is Purpose.SELECTION else [*judge.seeds, *later]
+            seeds = [*judge.seeds, *later] if judge.seeds else list(proposal.latest)
             observed = [seed for seed in seeds if seed in proposal.latest]
             void = {seed for seed in observed if is_void(purpose, judge, proposal, proposal.latest[seed])}
             if void:
