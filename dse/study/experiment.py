@@ -91,7 +91,8 @@ class Experiment:
         """Whether the same design may give other metrics on another seed."""
         study = self.study
         evaluated = [self.metrics[name] for name in (*study.objectives, *study.limits) if name not in self.known_names]
-        return len(self.seeds) > 1 or bool(study.search.fresh_seeds) or any(m.basis == "measured" for m in evaluated)
+        measured = [metric for metric in evaluated if metric.basis == "measured" and metric.volatile is not False]
+        return len(self.seeds) > 1 or bool(study.search.fresh_seeds) or bool(measured)
 
     @cached_property
     def fresh_seeds(self) -> list[int]:

@@ -142,7 +142,8 @@ def _definition(name: str, width: str, target: str, lanes: int) -> Definition:
         portable = _definition(name, width, "scalar", lanes)
         if "dsp" not in primitive.bodies:
             return portable
-        return Definition(head, f"#if defined(ARM_DSP)\n{primitive.bodies['dsp']}\n#else\n{portable.body}\n#endif")
+        macro = primitive.bodies.get("dsp_needs", "ARM_DSP")
+        return Definition(head, f"#if defined({macro})\n{primitive.bodies['dsp']}\n#else\n{portable.body}\n#endif")
     keys: tuple[str, ...] = _BODIES.get(target, (target,))
     if target == "x86" and lanes == 16:
         keys = ("avx512", *keys)

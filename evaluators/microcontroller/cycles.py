@@ -23,7 +23,7 @@ def cycles_of(walk: Walk, instructions: Sequence[Instruction], processor: Proces
     flash_wait = processor.flash.wait_states
     tallies = walk.tallies
     cycles = np.zeros(len(instructions))
-    for number in np.flatnonzero(tallies["passed"]):
+    for number in np.flatnonzero(tallies["passed"]).tolist():
         instruction, tally = instructions[number], tallies[number]
         effect = instruction.effect
         if not effect or effect.name not in processor.cycles:

@@ -2,7 +2,7 @@
 
 from functools import cached_property
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
@@ -83,6 +83,11 @@ class Chip(Schema):
     clock_mhz: PositiveFloat | None = None
     flash: Memory | None = None
     ram: Memory | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _take_a_name(cls, data: Any) -> Any:
+        return {"processor": data} if isinstance(data, str) else data
 
 
 def find_processor(chip: Chip, folder: Path) -> Processor:

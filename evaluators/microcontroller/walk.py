@@ -102,7 +102,7 @@ def _follow(events: Ints, numbers: Ints, rows: Any, varying: int, ram: Any, tall
         if is_reported:
             at += 1
             if at < len(events) and events[at] & ACCESS:
-                accessed = np.int64(events[at]) - ACCESS
+                accessed = int(events[at]) - ACCESS
             while at < len(events) and events[at] & ACCESS:
                 at += 1
 

@@ -7,6 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from dse.evaluators.codegen.quantiser import quantise
 from dse.evaluators.codegen.storage import store
 from dse.evaluators.networks.builder import Builder
 from dse.evaluators.networks.chain import Chain, as_chain
@@ -15,6 +16,7 @@ from dse.evaluators.networks.operators.moving import Reshape
 from dse.evaluators.networks.operators.products import Dense
 from dse.evaluators.networks.packing import pack, unpack
 from dse.evaluators.networks.tensors import Tensor
+from dse.evaluators.timing.real_inputs import RealInputs
 
 
 def dense_chain(sizes: Sequence[int]) -> Chain:
@@ -36,6 +38,11 @@ def random_network(sizes: Sequence[int]) -> bytes:
         matrices.append(rng.standard_normal((after, before), np.float32) * math.sqrt(2 / before))
         biases.append(rng.standard_normal(after, np.float32) * 0.1)
     return pack(dense_chain(sizes).with_numbers(matrices, biases))
+
+
+def quantised(network: bytes, real: RealInputs) -> bytes:
+    """Calibrated on every second case, so that the error also shows what unseen inputs do."""
+    return pack(quantise(unpack(network), [cases[::2] for cases in real["cases"]]))
 
 
 def without_scaling(chain: Chain) -> Chain:

@@ -1,7 +1,6 @@
 """The stages that take a network to a verified, timed kernel on one target."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import astuple, dataclass, field
+from dataclasses import astuple, dataclass
 from functools import cached_property
 from typing import Any
 
@@ -9,10 +8,9 @@ from dse.core.stages import Call, Stage
 from dse.evaluators.codegen.choices import Arithmetic
 from dse.evaluators.codegen.tiles import Geometry
 from dse.evaluators.timing.counting import can_simulate
-from dse.evaluators.timing.deployment import ENDINGS
-from dse.evaluators.timing.designs import Outline, Recipe, recipe_of
+from dse.evaluators.timing.design_stages import DesignStages
+from dse.evaluators.timing.designs import Recipe, recipe_of
 from dse.evaluators.timing.measurement import Sampling, summarise
-from dse.evaluators.timing.real_inputs import RealInputs
 from dse.evaluators.timing.target import Toolchain
 from dse.evaluators.timing.tuning import Race
 from dse.native.toolchain import Compiler
@@ -23,23 +21,14 @@ _RACE_SOURCES = Stage("dse.evaluators.timing.tuning:race_sources")
 _TUNE = Stage("dse.evaluators.timing.tuning:fastest_tile", alone=True, label="tune")
 _GENERATE = Stage("dse.evaluators.timing.verification:generate")
 _CHECK = Stage("dse.evaluators.timing.verification:check_bits", pinned=True)
-_EXPECT = Stage("dse.evaluators.timing.verification:expect")
 _BUILD = Stage("dse.native.toolchain:build", pinned=True)
 _VERIFY = Stage("dse.evaluators.timing.verification:verify", pinned=True)
 _TIME = Stage("dse.evaluators.timing.measurement:time_kernel", alone=True)
 _SUMMARISE = Stage(summarise, reuse="never", in_driver=True)
-_DEPLOY = Stage("dse.evaluators.timing.deployment:deployable", reuse="never", in_driver=True)
 
 
 @dataclass(frozen=True)
-class KernelStages:
-    """One design of one network. `network` is the call that gives it."""
-
-    toolchain: Toolchain
-    network: Call
-    outline: Outline
-    design: Mapping[str, Any]
-    real: RealInputs | Call = field(default_factory=RealInputs)
+class KernelStages(DesignStages[Toolchain]):
     needs_misses: bool = False
     """Whether cache misses are simulated however large the network is."""
 
@@ -55,20 +44,13 @@ class KernelStages:
     def flags(self) -> list[str]:
         return self.compiler.flags(self.design.get("level", "O2"), self._lanes)
 
-    @cached_property
-    def tuned(self) -> dict[int, Any]:
-        """The tiles of the layers for which the design has none. Equal layers share one race."""
-        untiled = {n: layer for n, layer in self.outline.layers.items() if n not in self.recipe.tiling.tiles}
-        tiles = {layer: self._tune(layer) for layer in dict.fromkeys(untiled.values())}
-        return {number: tiles[layer] for number, layer in untiled.items()}
+    @property
+    def command(self) -> list[str]:
+        return [*self.compiler.command, *self.flags]
 
     @cached_property
     def generated(self) -> Call:
         return _GENERATE(*self._kernel)
-
-    @cached_property
-    def expected(self) -> Call:
-        return _EXPECT(self.network, self.recipe.arithmetic, self.real)
 
     @cached_property
     def program(self) -> Call:
@@ -92,15 +74,6 @@ class KernelStages:
         job = self.program, *self._kernel, self.expected["inputs"], self.toolchain.machine
         cold_runs = sampling.runs if cold else 0
         return _SUMMARISE(_TIME(*job, cold_runs, sampling.max_s, seed), sampling.probability, counts)
-
-    def files(self, symbol: str, passes: Mapping[str, Sequence[str]] | None = None) -> dict[str, Call]:
-        command = [*self.compiler.command, *self.flags]
-        sources = _DEPLOY(*self._kernel, self.expected, symbol, command, passes or {})
-        return {symbol + ending: sources[symbol + ending] for ending in ENDINGS}
-
-    @property
-    def _kernel(self) -> tuple[Call, Recipe, dict[int, Any]]:
-        return self.network, self.recipe, self.tuned
 
     @property
     def _lanes(self) -> int:

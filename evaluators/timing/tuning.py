@@ -65,7 +65,10 @@ class Race:
         fill = Sweep((), "fill", whole, 1 if self.layer.integer else 1.0)
         choice, unused = (Port(Buffer("float", 1, name, is_callers=True), Tensor((1,))) for name in ("input", "output"))
         steps = Schedule([*[step] * len(tiles), fill], [choice], [unused], Pools())
-        return Kernel(steps, self.arithmetic, Tiling("panels", self.lanes), race=tiles)
+        return Kernel(steps, self.arithmetic, self.tiling(), race=tiles)
+
+    def tiling(self) -> Tiling:
+        return Tiling("panels", self.lanes)
 
 
 def fitting_pixels(layer: Geometry, vectors: int, lanes: int, registers: int) -> int:

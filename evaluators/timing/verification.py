@@ -83,16 +83,21 @@ def verify(
     metrics: dict[str, float] = {name: values[-1] for name, values in vars(counts).items() if values}
     if cycles := metrics.pop("cycles", 0):
         metrics["ipc"] = metrics["instructions"] / cycles
-    flash = program["code_bytes"] + kernel.stored_bytes
-    ram = program["buffer_bytes"] + stack_bytes
+    return metrics | sizes_of(kernel, program["code_bytes"], program["buffer_bytes"], stack_bytes)
+
+
+def sizes_of(kernel: Kernel, code_bytes: int, buffer_bytes: int, stack_bytes: int) -> dict[str, float]:
+    """`code_bytes` is all of the flash but the weights."""
+    flash = code_bytes + kernel.stored_bytes
+    ram = buffer_bytes + stack_bytes
     sizes = {
         "memory_kb": flash + ram,
         "flash_kb": flash,
         "ram_kb": ram,
         "arena_kb": kernel.arena.size,
-        "code_kb": program["code_bytes"] + program["buffer_bytes"],
+        "code_kb": code_bytes + buffer_bytes,
     }
-    return {**metrics, **{name: size / 1000 for name, size in sizes.items()}, "stack_bytes": stack_bytes}
+    return {**{name: size / 1000 for name, size in sizes.items()}, "stack_bytes": stack_bytes}
 
 
 def _check_bits(program: Executable, kernel: Kernel, expected: Expected, machine: Machine) -> int:
@@ -101,12 +106,13 @@ def _check_bits(program: Executable, kernel: Kernel, expected: Expected, machine
         program["binary"], machine, "check", kernel.payload(expected["inputs"], machine.big_endian), count
     )
     printed = np.fromiter(chain.from_iterable(lines["output"]), np.uint8).reshape(count, -1)
-    _require_same_bits(printed, expected["outputs"], machine.big_endian)
+    require_same_bits(printed, expected["outputs"], machine.big_endian)
     return lines["stack"][0][0]
 
 
-def _require_same_bits(printed: Array, outputs: Sequence[Array], big_endian: bool) -> None:
-    """Processors differ in which NaN they make, so any will do for one."""
+def require_same_bits(printed: Array, outputs: Sequence[Array], big_endian: bool) -> None:
+    """`printed` has the bytes of all outputs for each case. Processors differ in which NaN they make, so any will
+    do for one."""
     first = 0
     for output in outputs:
         wanted = output.reshape(len(output), -1)

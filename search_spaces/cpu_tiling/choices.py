@@ -10,9 +10,8 @@ from dse.core.space import Space
 from dse.evaluators.codegen.choices import STORAGE_BYTES, Arithmetic
 from dse.evaluators.timing.designs import Outline, tile_names
 from dse.native.toolchain import Compiler
-from dse.search_spaces.cpu_tiling.subject import Subject
+from dse.search_spaces.cpu_tiling.subject import INTEGER, Subject
 
-INTEGER = "integer"
 UNKNOWN_INPUTS = (
     "The network's inputs are not known, so only fp32 is tried. Narrower arithmetic needs settings.test_set, or bounds "
     "as settings.input_range."
@@ -70,19 +69,37 @@ def parameters(subject: Subject, compilers: Mapping[str, Compiler], given: Mappi
     }
     if not outline.is_dense:
         _narrow_for_tuning(specs, outline)
-    if all(layer.integer for layer in outline.layers.values()):
+    return _for_the_subject(specs, subject, given, {**_ALLOWED, "lanes": lanes, "fused": fused})
+
+
+def counted_parameters(subject: Subject, has_fma: bool, given: Mapping[str, Any]) -> dict[str, Any]:
+    """For a microcontroller. Tiles are always tuned, and what is left trades flash against cycles and error."""
+    in_floats = {"arithmetic": ["float"]} if subject.can_be_quantised else {}
+    specs: dict[str, Any] = {
+        "arithmetic": {"choices": ["float", INTEGER]},
+        "storage": {"choices": list(STORAGE_BYTES), "when": in_floats},
+        "fused": {"choices": [False], "when": in_floats},
+        "unroll": {"ordered": [1, 4, 16]},
+        "level": {"choices": ["Os", "O2"]},
+    }
+    allowed = {name: _ALLOWED[name] for name in ("neurons", "pixels", "fusion", "layout", "unroll", "sums", "level")}
+    return _for_the_subject(specs, subject, given, {**allowed, "fused": [True, False] if has_fma else [False]})
+
+
+def _for_the_subject(
+    specs: dict[str, Any], subject: Subject, given: Mapping[str, Any], allowed: Mapping[str, Any]
+) -> dict[str, Any]:
+    layers = subject.form.outline.layers
+    if all(layer.integer for layer in layers.values()):
         specs = {name: spec for name, spec in specs.items() if name not in ("sums", "fused", "storage")}
     elif not subject.inputs_are_known:
         given = {**given, "storage": _only_fp32(given.get("storage", ["fp32"]))}
     if not subject.can_be_quantised:
         if "arithmetic" in given:
-            raise InputError(
-                "parameters.arithmetic: only a network of floats, read from a file and with a test_set, has it"
-            )
+            raise InputError("parameters.arithmetic: only a network of floats with a test_set has it")
         del specs["arithmetic"]
-    allowed = {**_ALLOWED, "lanes": lanes, "fused": fused}
-    allowed |= {f"neurons_{number}": _ALLOWED["neurons"] for number in outline.layers}
-    return narrowed(specs, given, allowed)
+    by_layer = {f"neurons_{number}": _ALLOWED["neurons"] for number in layers}
+    return narrowed(specs, given, {**allowed, **by_layer})
 
 
 def _tiles_searched(outline: Outline, given: Mapping[str, Any]) -> list[str]:

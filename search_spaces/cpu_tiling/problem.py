@@ -1,153 +1,22 @@
 """The entry point of the problem `cpu_tiling`."""
 
-from collections.abc import Mapping
-from functools import partial
-from typing import Any
+from dataclasses import replace
 
-from dse.core.metric import Basis, Metric
-from dse.core.parameters import Design
 from dse.core.problem import Problem
 from dse.core.schema import parse
-from dse.core.stages import Call, Stage
-from dse.evaluators.codegen.kernel import Work
-from dse.evaluators.energy.cpu import cpu_energy
-from dse.evaluators.energy.technology import ENERGY_ASSUMPTION, Technology, find_technology
 from dse.evaluators.networks.summary import describe
-from dse.evaluators.timing.measurement import LONGER_SEED
-from dse.evaluators.timing.stages import KernelStages
-from dse.evaluators.timing.target import Toolchain
-from dse.search_spaces.cpu_tiling.choices import INTEGER, UNKNOWN_INPUTS, parameters, promising
-from dse.search_spaces.cpu_tiling.sections import design_evidence, sections
+from dse.search_spaces.cpu_tiling.counted import counted_problem
+from dse.search_spaces.cpu_tiling.measured import measured_problem
 from dse.search_spaces.cpu_tiling.settings import Settings
-from dse.search_spaces.cpu_tiling.subject import Subject, open_subject
+from dse.search_spaces.cpu_tiling.subject import open_subject
 from dse.study.definition import Study
-
-_ERROR = Stage("dse.evaluators.timing.accuracy:measure_error", label="error")
-_WITHOUT_A_BOUND = (
-    "A bound needs a quiet core, and more samples (settings.sampling.runs and max_s) or a larger "
-    "settings.sampling.probability. To accept a measured maximum instead, limit observed_max_us in place of wcet_ms, "
-    "to the deadline over a margin of your own."
-)
 
 
 def build(study: Study) -> Problem:
     settings = parse(Settings, study.settings, "settings")
-    technology = find_technology(settings.technology, study.folder)
-    toolchain = Toolchain(settings.target, study.folder)
     subject = open_subject(settings, study.folder)
-    measured_energy = toolchain.measures_energy
-    needs_misses = "l1_misses" in (*study.objectives, *study.limits)
-
-    def kernel(design: Design) -> KernelStages:
-        form = subject.quantised if design.get("arithmetic") == INTEGER else subject.form
-        return KernelStages(toolchain, form.network, form.outline, design, subject.real, needs_misses)
-
-    def stages(design: Design, seed: int) -> list[Call]:
-        own = kernel(design)
-        verified = own.verified()
-        calls = [_ERROR(subject.form.network, own.network, own.recipe.arithmetic, subject.real), verified]
-        if not measured_energy:
-            calls.append(_modelled_energy(own.generated["work"], verified, technology, settings.target.cache_kib))
-        return [*calls, own.timed(settings.sampling, seed)]
-
-    def longer(design: Design, _seed: int, samples: int) -> Call:
-        return kernel(design).timed(settings.sampling.longer(samples, study.search.longer_sampling_s), LONGER_SEED)
-
-    specs = parameters(subject, toolchain.compilers, study.parameters)
-    counted: Basis = "measured" if toolchain.counts_events else "simulated"
-    has_floats = any(not layer.integer for layer in subject.form.outline.layers.values())
-    real = None if isinstance(subject.real, Call) else subject.real
-    return Problem(
-        stages,
-        parameters=specs,
-        merged=True,
-        starts=promising(specs),
-        metrics=[*_accuracy_metrics(subject), *_metrics(counted, measured_energy, settings)],
-        report=partial(sections, kernel, settings),
-        evidence=design_evidence,
-        caution=UNKNOWN_INPUTS if has_floats and not subject.inputs_are_known else "",
-        assumptions=_assumptions(toolchain),
-        imported={str(settings.network): describe(subject.reading)} if subject.reading else {},
-        files=lambda design, _: kernel(design).files(settings.symbol, subject.passes),
-        longer=longer,
-        identity={
-            **toolchain.identity,
-            "the network": subject.form.network.args,
-            "the test set": real,
-            "the technology": technology,
-        },
-    )
-
-
-def _assumptions(toolchain: Toolchain) -> dict[str, str]:
-    assumptions = {
-        "Timing": f"{'; '.join(c.version for c in toolchain.compilers.values())}. Times hold for the core and the "
-        "interference that they were measured with. A bound rests on independent runs and a light tail.",
-        "Numerics": "Bits are checked on 7 to 64 inputs. The error is the worst that was found, and is no proof. "
-        "Magnitudes below 2^-40 are taken as zero.",
-    }
-    if not toolchain.measures_energy:
-        assumptions["Energy"] = ENERGY_ASSUMPTION
-    return assumptions
-
-
-@partial(Stage, reuse="never", in_driver=True, label="energy")
-def _modelled_energy(work: Work, counts: Mapping[str, Any], technology: Technology, cache_kib: float) -> Any:
-    energy = cpu_energy(work, counts.get("instructions"), technology, cache_kib)
-    return {"energy_uj": float(f"{energy.total / 1e6:.3g}")}
-
-
-def _accuracy_metrics(subject: Subject) -> list[Metric]:
-    margin = ""
-    if not subject.inputs_are_known:
-        where = "on probes from -1 to 1, which may be unlike the real inputs"
-    elif not isinstance(subject.real, Call) and "low" in subject.real:
-        where = "within the inputs' bounds"
-    else:
-        where, margin = "on the test set", ", with a margin for unseen inputs"
-    error = f"the largest difference of an output from the original network's, over its range, {where}{margin}."
-    metrics = [
-        Metric("error", "", "simulated", error, combine="max"),
-        Metric("top_changed", "", "simulated", f"the share of inputs whose largest output is another one, {where}."),
-    ]
-    if subject.has_labels:
-        metrics.append(Metric("accuracy", "", "simulated", "the share of the test set whose top output is its label."))
-    return metrics
-
-
-def _metrics(counted: Basis, measured_energy: bool, settings: Settings) -> list[Metric]:
-    energy = Metric("energy_uj", "µJ", "measured", "the processor packages' energy for one warm call, by RAPL.")
-    if not measured_energy:
-        how = f"one warm call's operations, instruction fetches and weight traffic, at {settings.technology}."
-        energy = Metric("energy_uj", "µJ", "modelled", how)
-    wcet = f"the time that a cold call exceeds with probability {settings.sampling.probability:g} at most."
-    return [
-        Metric(
-            "cycles", "", "measured", "time_us at the clock that the reference kernel saw, so steady as that moves."
-        ),
-        Metric("time_us", "µs", "measured", "the 10th percentile of warm calls, which other work disturbs least."),
-        Metric("memory_kb", "kB", "measured", "code, static buffers, weights and stack.", volatile=False),
-        Metric("flash_kb", "kB", "measured", "code and weights.", volatile=False),
-        Metric("ram_kb", "kB", "measured", "static buffers and stack, without the caller's arrays.", volatile=False),
-        Metric("arena_kb", "kB", "measured", "the one buffer that holds every activation.", volatile=False),
-        energy,
-        Metric("wcet_ms", "ms", "modelled", wcet, volatile=True, combine="max", if_unproven=_WITHOUT_A_BOUND),
-        Metric("warm_median_us", "µs", "measured"),
-        Metric("warm_p99_us", "µs", "measured"),
-        Metric("cold_median_us", "µs", "measured", "with the kernel's code and data flushed from every cache."),
-        Metric("cold_p99_us", "µs", "measured"),
-        Metric(
-            "observed_max_us",
-            "µs",
-            "measured",
-            "the longest of all calls, warm or cold. It is no bound.",
-            combine="max",
-        ),
-        Metric("disturbed", "samples", "measured", "those that met a context switch or page fault; all are kept."),
-        Metric("drift", "", "measured", "by what share the time of a fixed reference kernel varied meanwhile."),
-        Metric("instructions", "", counted, "in one call; checked to be the same for different inputs."),
-        Metric("l1_misses", "", counted, "first-level data read misses in one warm call."),
-        Metric("ipc", "", counted, "instructions in a cycle.", volatile=True),
-        Metric("code_kb", "kB", "measured", "the kernel's code and static buffers."),
-        Metric("stack_bytes", "B", "measured", combine="max"),
-    ]
+    for_target = counted_problem if settings.microcontroller else measured_problem
+    problem = for_target(study, settings, subject)
+    if not subject.reading:
+        return problem
+    return replace(problem, imported={str(settings.network): describe(subject.reading)})

@@ -17,6 +17,7 @@ from dse.evaluators.timing.sources import dense_chain
 from dse.evaluators.timing.stages import RANDOM_NETWORK, SIMULATED_WORK, KernelStages
 from dse.search_spaces.cpu_tiling.choices import VERSIONS
 from dse.search_spaces.cpu_tiling.exceedance import exceedance_figure
+from dse.search_spaces.cpu_tiling.numerics import output_errors
 from dse.search_spaces.cpu_tiling.settings import Settings
 
 _SCALING = [(32, 2), (128, 2), (256, 4), (512, 8)]  # width and hidden layers, from the slides' table
@@ -52,18 +53,7 @@ def sections(
 
 
 def design_evidence(result: Findings, trial: Trial, _: Compute) -> list[Section]:
-    return [*_output_errors(result, trial), *_exceedance(result, trial)]
-
-
-def _output_errors(result: Findings, trial: Trial) -> list[Section]:
-    for run in result.evidence(trial):
-        if run and "outputs" in run:
-            outputs = run["outputs"]
-            each = zip(outputs["number"], outputs["range"], outputs["error"], strict=True)
-            rows = [[str(number), f"{spread:.3g}", f"{error:.2g}"] for number, spread, error in each]
-            text = f"On {run['cases']:,} inputs. Of many outputs, only those with the largest errors are listed."
-            return [Section("Error of each output", [text], [Grid(["output", "range", "error (simulated)"], rows)])]
-    return []
+    return [*output_errors(result, trial), *_exceedance(result, trial)]
 
 
 def _exceedance(result: Findings, trial: Trial) -> list[Section]:

@@ -1,27 +1,32 @@
 """The network of a study, in floats and in integers, and what is known of its inputs."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from dse.core.errors import InputError
+from dse.core.parameters import Design
 from dse.core.stages import Call, Stage
 from dse.evaluators.closed_loop.scenario import Lidar
 from dse.evaluators.codegen.quantiser import quantise
 from dse.evaluators.networks.chain import Chain, as_chain
 from dse.evaluators.networks.graph import Graph
-from dse.evaluators.networks.packing import pack
+from dse.evaluators.networks.operators.base import Constant
+from dse.evaluators.networks.packing import pack, unpack
 from dse.evaluators.networks.reading import Reading, named_in_errors, read_network
 from dse.evaluators.networks.refusals import Refused
 from dse.evaluators.perception.architecture import MAX_PARAMETERS, SIZES, Training
 from dse.evaluators.timing.designs import Outline
 from dse.evaluators.timing.real_inputs import RealInputs, read_test_set, within
-from dse.evaluators.timing.sources import dense_chain, without_scaling
+from dse.evaluators.timing.sources import dense_chain, quantised, without_scaling
 from dse.evaluators.timing.stages import RANDOM_NETWORK
 from dse.search_spaces.cpu_tiling.settings import Settings
 
+INTEGER = "integer"
+_QUANTISE = Stage("dse.evaluators.timing.sources:quantised")
 _TRAIN = Stage("dse.evaluators.perception.training:train")
 _SCANS = Stage("dse.evaluators.timing.real_inputs:estimators_scans")
 
@@ -38,8 +43,8 @@ class Form:
 class Subject:
     form: Form
     real: RealInputs | Call
-    graph: Graph | None = None
-    """A user's own."""
+    graph: Graph
+    """Without weights, unless it is a user's own."""
 
     reading: Reading | None = None
     passes: dict[str, list[str]] = field(default_factory=dict)
@@ -54,17 +59,33 @@ class Subject:
 
     @property
     def can_be_quantised(self) -> bool:
-        in_floats = self.graph and all(self.graph.nodes[index].result.is_float for index in self.graph.layers)
-        in_full = self.graph and all(node.result.is_float for node in self.graph.nodes if not node.operands)
-        has_cases = not isinstance(self.real, Call) and "cases" in self.real
+        in_floats = all(self.graph.nodes[index].result.is_float for index in self.graph.layers)
+        in_full = all(node.result.is_float for node in self.graph.nodes if not node.operands)
+        has_cases = isinstance(self.real, Call) or "cases" in self.real
         return bool(in_floats and in_full and has_cases and self.form.outline.layers)
 
+    def form_of(self, design: Design) -> Form:
+        return self._quantised if design.get("arithmetic") == INTEGER else self.form
+
     @cached_property
-    def quantised(self) -> Form:
-        """Calibrated on every second case, so that the error also shows what unseen inputs do."""
-        assert self.graph and not isinstance(self.real, Call)
-        graph = quantise(self.graph, [cases[::2] for cases in self.real["cases"]])
-        return Form(_given(pack(graph)), Outline.of(graph))
+    def _quantised(self) -> Form:
+        if self.graph.has_weights and not isinstance(self.real, Call):
+            network = quantised(pack(self.graph), self.real)
+            return Form(_given(network), Outline.of(unpack(network)))
+        return Form(_QUANTISE(self.form.network, self.real), _integer_outline(self.graph))
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        real = None if isinstance(self.real, Call) else self.real
+        return {"the network": self.form.network.args, "the test set": real}
+
+
+def _integer_outline(graph: Graph) -> Outline:
+    """It depends on no weight, so any will do for a network that is not yet trained."""
+    constants = {index: node for index, node in enumerate(graph.nodes) if isinstance(node.operator, Constant)}
+    weights = {index: np.full(node.shape, 0.01, np.float32) for index, node in constants.items()}
+    inputs = [np.ones((1, *graph.nodes[index].shape), np.float32) for index in graph.inputs]
+    return Outline.of(quantise(replace(graph, weights={**weights, **graph.weights}), inputs))
 
 
 def open_subject(settings: Settings, folder: Path) -> Subject:
@@ -81,7 +102,7 @@ def open_subject(settings: Settings, folder: Path) -> Subject:
         graph = dense_chain(settings.layers).graph
         network = RANDOM_NETWORK(settings.layers)
         default = within(graph, -1, 1)  # its weights are drawn for such inputs
-    return Subject(Form(network, _outline(graph)), _stated(settings, folder, graph) or default)
+    return Subject(Form(network, _outline(graph)), _stated(settings, folder, graph) or default, graph)
 
 
 def _own(settings: Settings, folder: Path) -> Subject:
