@@ -67,10 +67,11 @@ def analyse_trace(times: Floats, probability: float) -> Wcet:
 
 
 def examine_trace(times: Floats) -> Examined:
-    values, places, counts = np.unique(np.asarray(times, np.float64), return_inverse=True, return_counts=True)
+    times = np.asarray(times, np.float64)
+    values, counts = np.unique(times, return_counts=True)  # asking for the inverse too would take thrice the memory
     if len(times) < MIN_SAMPLES:
         return Examined(values, counts)
-    tests = order_tests(places, counts) if len(values) > 1 else {}
+    tests = order_tests(np.searchsorted(values, times), counts) if len(values) > 1 else {}
     if reason := failure(tests):
         return Examined(values, counts, tests, unusable=reason)
     return Examined(values, counts, tests, exceedance=Exceedance.of(values, counts))

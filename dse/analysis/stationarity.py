@@ -17,10 +17,10 @@ _REASONS = {
 
 def order_tests(places: Ints, counts: Ints) -> dict[str, float]:
     """The p-value of each test. `places` gives each sample's place among the distinct times, which `counts` counts."""
-    mid_ranks = np.cumsum(counts) - counts / 2
+    centred_ranks = np.cumsum(counts) - counts / 2 - len(places) / 2
     return {
         "identical distribution": _kolmogorov_smirnov(places, len(counts)),
-        "independence": _ljung_box(mid_ranks[places]),
+        "independence": _ljung_box(centred_ranks[places]),
     }
 
 
@@ -37,10 +37,9 @@ def _kolmogorov_smirnov(places: Ints, values: int) -> float:
     return float(special.kolmogorov(np.abs(first - second).max() * math.sqrt(len(places) / 4)))
 
 
-def _ljung_box(ranks: Floats) -> float:
+def _ljung_box(centred: Floats) -> float:
     """On ranks, so that one outlier cannot hide a correlation."""
-    count = len(ranks)
-    centred = ranks - ranks.mean()
+    count = len(centred)
     lags = np.arange(1, _LAGS + 1)
     correlations = np.array([centred[lag:] @ centred[:-lag] for lag in lags]) / (centred @ centred)
     return float(special.chdtrc(_LAGS, count * (count + 2) * np.sum(correlations**2 / (count - lags))))

@@ -96,7 +96,7 @@ def _usual_excesses(samples: int) -> int:
 
 
 def _fit(excesses: Floats, threshold: float, share: float) -> Fit:
-    """At a fixed rate = shape / scale, the likeliest shape is the mean of log(1 + rate * excess) (Grimshaw's reduction).
+    """At a fixed rate = shape / scale, the likeliest shape is the mean of log(1 + rate * excess).
 
     A shape t times that lowers the log-likelihood by count * (log t + 1/t - 1), which Lambert's W solves for t.
     """

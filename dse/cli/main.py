@@ -204,17 +204,31 @@ def emit(
 
 @app.command()
 def wcet(
-    file: Annotated[Path, Argument(help="Execution times in the order measured: one a line, CSV or xlsx.")],
+    file: Annotated[Path, Argument(help="Times in the order measured: a table, or a timing tool's output.")],
     probability: Annotated[float, Option(help="That one run exceeds the bound.")] = 1e-9,
-    column: Annotated[str | None, Option(help="The column of times, if there are several.")] = None,
+    column: Annotated[str | None, Option(help="The column, command, benchmark or thread, of several.")] = None,
+    deadline: Annotated[str | None, Option(metavar="TIME", help="As 250us, or in the trace's unit.")] = None,
+    unit: Annotated[str | None, Option(help="The unit of a trace that states none.")] = None,
+    assume_independent: Annotated[
+        bool, Option("--assume-independent", help="Bound a histogram, whose runs cannot be tested.")
+    ] = False,
     format: OutputFormat = Format.TEXT,
 ) -> None:
-    """Bound the worst-case execution time of a trace, or say why not."""
-    from dse.api.traces import wcet_section
+    """Bound the worst-case execution time of a trace, or say why not. The status is 1 if a deadline is not proven."""
     from dse.reporting.terminal import render_text
+    from dse.reporting.wcet import wcet_section
 
-    result = dse.wcet(file, probability=probability, column=column)
+    result = dse.wcet(
+        file,
+        probability=probability,
+        column=column,
+        deadline=deadline,
+        unit=unit,
+        assume_independent=assume_independent,
+    )
     print_as(format, lambda: vars(result), lambda: render_text([wcet_section(result)]))
+    if deadline is not None and not result.deadline_proven:
+        raise Exit(FAILED)
 
 
 @app.command()

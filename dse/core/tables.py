@@ -1,17 +1,17 @@
 """The one reader for users' CSV and xlsx files, as people and spreadsheets save them."""
 
 import csv
-import io
 import logging
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from dse.core.errors import InputError, suggest
 from dse.core.totals import find_totals
@@ -75,13 +75,13 @@ class Sheet:
             if point is None and comma is None and not is_blank(cell):
                 raise self.error(row, name, f"{cell!r} is not a finite number")
             if point is not None and comma is not None and point != comma:
-                mark = mark or _decimal_mark(cells) or self._file_mark(cell)
+                mark = mark or _decimal_mark(cells) or self.file_mark(cell)
                 if mark is None:
                     raise self.error(row, name, f"{cell!r} may be {point} or {comma}; write it without ambiguity")
             values.append(comma if point is None or (mark == "," and comma is not None) else point)
         return values
 
-    def _file_mark(self, cell: str) -> str | None:
+    def file_mark(self, cell: str) -> str | None:
         """Without other evidence a point is decimal, except where semicolons hint at a decimal-comma locale."""
         if mark := _decimal_mark(other for row in self.rows for other in row):
             return mark
@@ -108,9 +108,16 @@ def is_number(cell: Any) -> bool:
 
 
 def read_text(file: Path) -> str:
+    with open_text(file) as text:
+        return text.read()
+
+
+@contextmanager
+def open_text(file: Path) -> Iterator[TextIO]:
     _require_file(file)
     try:
-        return file.read_text(encoding="utf-8-sig")
+        with file.open(encoding="utf-8-sig") as text:
+            yield text
     except UnicodeDecodeError:
         advice = "; save it as CSV UTF-8, or as xlsx" if file.suffix.lower() == ".csv" else "; save it as UTF-8"
         raise InputError(f"{file.name} is not UTF-8 text{advice}") from None
@@ -128,24 +135,40 @@ Reading = tuple[str, Callable[[], Iterable[Sequence[Any]]]]
 
 def readings(file: Path) -> Iterable[Reading]:
     """Each way to read the file: a workbook's sheets, or text with each delimiter."""
-    if file.suffix.lower() in (".xlsx", ".xlsm"):
+    if is_workbook(file):
         _require_file(file)
         return (("", read) for read in sheet_readers(file, MAX_BYTES, HEADER_WITHIN))
-    text = read_text(file)
-    return [(delimiter, partial(_csv_rows, file, text, delimiter)) for delimiter in _DELIMITERS]
+    return [(delimiter, partial(_csv_rows, file, delimiter)) for delimiter in _DELIMITERS]
 
 
-def _csv_rows(file: Path, text: str, delimiter: str) -> Iterable[Sequence[Any]]:
+def is_workbook(file: Path) -> bool:
+    return file.suffix.lower() in (".xlsx", ".xlsm")
+
+
+def _csv_rows(file: Path, delimiter: str) -> Iterable[Sequence[Any]]:
     try:
-        yield from csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+        with open_text(file) as text:
+            yield from csv.reader(text, delimiter=delimiter, skipinitialspace=True)
     except csv.Error as error:
         raise InputError(f"{file.name} is not valid CSV: {error}") from None
 
 
 def sheet_from(file: Path, names: list[str], rest: Iterable[tuple[int, Sequence[Any]]], delimiter: str) -> Sheet:
-    named = [index for index, name in enumerate(names) if name]
     lines = []
     rows = []
+    for line, cells in data_rows(file, names, rest, delimiter):
+        lines.append(line)
+        rows.append(cells)
+    if not rows:
+        raise InputError(f"{file.name} has no rows below its header")
+    return _without_totals(Sheet(file, [name for name in names if name], lines, rows, delimiter))
+
+
+def data_rows(
+    file: Path, names: list[str], rest: Iterable[tuple[int, Sequence[Any]]], delimiter: str
+) -> Iterator[tuple[int, list[Any]]]:
+    """Each line's number and the cells of its named columns, without blank rows, comments and repeated headers."""
+    named = [index for index, name in enumerate(names) if name]
     for line, raw in rest:
         if not raw:
             continue
@@ -155,11 +178,7 @@ def sheet_from(file: Path, names: list[str], rest: Iterable[tuple[int, Sequence[
             continue
         if delimiter and any(cell != "" for cell in cells[named[-1] + 1 :]):
             raise InputError(f"{file.name}, line {line}: has {len(cells)} cells, but the header has {named[-1] + 1}")
-        lines.append(line)
-        rows.append([cells[index] if index < len(cells) else "" for index in named])
-    if not rows:
-        raise InputError(f"{file.name} has no rows below its header")
-    return _without_totals(Sheet(file, [names[index] for index in named], lines, rows, delimiter))
+        yield line, [cells[index] if index < len(cells) else "" for index in named]
 
 
 def _without_totals(sheet: Sheet) -> Sheet:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 _TOTAL = re.compile(r"(grand |sub-? ?)?totals?( \(.*\))?:?", re.IGNORECASE)
 _STATISTIC = re.compile(r"(Sum|SUM|Average|AVERAGE|Avg|AVG|Mean|MEAN):?")
-_ROUNDED = 0.01  # a total is often shown with fewer digits
+ROUNDED = 0.01  # a total is often shown with fewer digits
 
 Number = Callable[[Any], float | None]
 
@@ -20,7 +20,7 @@ class Totals(NamedTuple):
 
 def find_totals(rows: Sequence[Sequence[Any]], number: Number) -> Totals:
     """A label alone is not enough, since "total" or "mean" may be a parameter's value. `number` reads a cell."""
-    labels = {row: place for row, cells in enumerate(rows) if (place := _place_of_label(cells)) is not None}
+    labels = {row: place for row, cells in enumerate(rows) if (place := place_of_label(cells)) is not None}
     found = Totals(set(), [])
     data = [cells for row, cells in enumerate(rows) if row not in labels] if labels else []
     if not data:
@@ -32,8 +32,8 @@ def find_totals(rows: Sequence[Sequence[Any]], number: Number) -> Totals:
         cells = rows[row]
         label = cells[place]
         own = {at: value for at in sums if (value := number(cells[at]))}
-        summed = [math.isclose(value, sums[at], rel_tol=_ROUNDED) for at, value in own.items()]
-        averaged = [math.isclose(value * len(columns[at]), sums[at], rel_tol=_ROUNDED) for at, value in own.items()]
+        summed = [math.isclose(value, sums[at], rel_tol=ROUNDED) for at, value in own.items()]
+        averaged = [math.isclose(value * len(columns[at]), sums[at], rel_tol=ROUNDED) for at, value in own.items()]
         is_last = len(rows) - row <= len(labels)
         if place in sums or not columns[place]:  # text where no other row has any
             found.certain.add(row)
@@ -49,7 +49,7 @@ def find_totals(rows: Sequence[Sequence[Any]], number: Number) -> Totals:
     return found
 
 
-def _place_of_label(cells: Sequence[Any]) -> int | None:
+def place_of_label(cells: Sequence[Any]) -> int | None:
     for place, cell in enumerate(cells):
         if cell != "":
             is_label = isinstance(cell, str) and (_TOTAL.fullmatch(cell) or _STATISTIC.fullmatch(cell))

@@ -1,0 +1,1 @@
+"""Reading traces of execution times, as people and timing tools write them."""
