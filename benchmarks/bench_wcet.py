@@ -1,7 +1,8 @@
 """How often the statistical bound is too low, how often it is refused, and how tight it is.
 
 Generated traces are held against their true quantiles. Of a real trace, each half is held against the other; TIMING
-names the folder of these. An argument, `development`, `held-out`, `real` or `speed`, runs that part alone.
+names the folder of these. An argument, `development`, `held-out`, `forecast`, `real` or `speed`, runs that
+part alone.
 """
 
 import os
@@ -62,6 +63,19 @@ def generated(half: str, families: list[Family]) -> None:
     remark(f"{half}: within 2x at 1e-9 from {SIZES[-1]:,} samples in {pooled:.0%} of light tails ({each_light})")
 
 
+def forecast() -> None:
+    """Whether a trace as long as 1,000 samples ask for gets its bound. Longer ones than a million are not drawn."""
+    rng = np.random.default_rng(0)
+    for probability in (1e-6, 1e-9):
+        bounded = []
+        for family in DEVELOPMENT + HELD_OUT:
+            for _ in range(10):
+                needed = analyse_trace(family.draw(1000, rng), probability).samples_needed
+                if needed is not None and needed <= 1_000_000:
+                    bounded.append(analyse_trace(family.draw(needed, rng), probability).bound is not None)
+        remark(f"At {probability:g}, the samples asked for suffice in {np.mean(bounded):.0%} of {len(bounded)} cases")
+
+
 def real() -> None:
     files = sorted(TIMING.glob("*.dat"))
     if not files:
@@ -92,6 +106,7 @@ if __name__ == "__main__":
     parts = {
         "development": partial(generated, "development", DEVELOPMENT),
         "held-out": partial(generated, "held out", HELD_OUT),
+        "forecast": forecast,
         "real": real,
         "speed": speed,
     }

@@ -81,12 +81,12 @@ def most_excesses(samples: int) -> int:
 
 
 def foreseen_bound(tail: Tail, samples: int, probability: float) -> float:
-    """Roughly the upper limit that so many samples from this tail would give. The shape's standard error is
-    (1 + shape) / sqrt(excesses)."""
+    """Roughly the upper limit that so many samples from this tail would give, with one standard error of bad luck."""
     share = min(_usual_excesses(samples) / samples, tail["share"])
     threshold = exceeded_with(share, tail)
     scale = tail["scale"] + tail["shape"] * (threshold - tail["threshold"])
-    shape = tail["shape"] + _STANDARD_ERRORS * (1 + tail["shape"]) / math.sqrt(share * samples)
+    standard_error = (1 + tail["shape"]) / math.sqrt(share * samples)
+    shape = tail["shape"] + (_STANDARD_ERRORS + 1) * standard_error
     return exceeded_with(probability, Tail(threshold=threshold, share=share, scale=scale, shape=shape))
 
 

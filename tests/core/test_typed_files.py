@@ -4,19 +4,19 @@ import pytest
 from support import write
 
 import dse
-from dse.core.series import read_series
 from dse.core.tables import read_table
+from dse.core.traces.reading import read_trace
 from dse.search_spaces.plant_sizing.catalogue import read_catalogue
 
 
 @pytest.mark.parametrize("first", ["NaN", "inf", "n/a", "#DIV/0!", "about 1200.5"])
 def test_a_traces_bad_first_sample_is_not_taken_for_its_header(first):
     with pytest.raises(dse.InputError, match="line 2, column time_us"):
-        read_series(write("t.csv", f"time_us\n{first}\n1310.25\n990.5\n"))
+        read_trace(write("t.csv", f"time_us\n{first}\n1310.25\n990.5\n"))
 
 
 def test_totals_are_neither_samples_nor_candidates(caplog):
-    assert read_series(write("t.csv", "run,time\n1,5.5\n2,7\n3,6\nTotal,18.5\n")) == [5.5, 7, 6]
+    assert read_trace(write("t.csv", "run,time\n1,5.5\n2,7\n3,6\nTotal,18.5\n")).times.tolist() == [5.5, 7, 6]
     text = "name;cost;error\nsmall;1,0;0,2\nlarge;7,0;0,03\nTotal;{}\n"
     for total in ("8,0;0,23", "8;", "9;"):
         assert list(read_catalogue(write("c.csv", text.format(total)), "cost", ["x"])["x"]) == ["small", "large"]

@@ -8,7 +8,7 @@ import numpy as np
 from dse.core.errors import InputError
 from dse.core.tables import Sheet, as_number, is_blank
 from dse.core.traces.trace import Trace
-from dse.core.traces.units import NANOSECONDS, converted, split_unit, unit_in_name
+from dse.core.traces.units import NANOSECONDS, converted, split_unit, unit_in_name, unit_named
 
 
 class Column:
@@ -30,9 +30,12 @@ class Column:
     def __len__(self) -> int:
         return len(self._unit_places)
 
-    def add(self, line: int, cell: Any, unit: str | None = None) -> None:
-        """`unit` is that which the row states elsewhere."""
-        number, own_unit = split_unit(cell)
+    def add(self, line: int, cell: Any, unit_cell: str = "") -> None:
+        number, unit = split_unit(cell)
+        if unit_cell and unit is None:
+            unit = unit_named(unit_cell)
+            if unit is None:
+                raise self._error(line, f"its unit, {unit_cell!r}, is not a unit of time")
         point, comma = as_number(number, "."), as_number(number, ",")
         if point is None:
             if comma is None:
@@ -47,7 +50,7 @@ class Column:
         self._by_mark["."].append(point)
         self._by_mark[","].append(comma)
         self.total += point
-        self._add_unit(line, own_unit or unit or self._named_unit)
+        self._add_unit(line, unit or self._named_unit)
 
     def trace(self) -> Trace:
         """Mixed units become that of the column's name, or else the finest."""

@@ -4,7 +4,6 @@ import re
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +21,7 @@ _BIN = re.compile(r"\d+(\s+\d+)+")
 
 def from_text(file: Path, column: str | None, unit: str | None) -> Trace:
     """The text does not say whether -N made it nanoseconds, so that is for `unit` to say."""
-    latencies: dict[str, array[float]] = defaultdict(partial(array, "d"))
+    latencies: dict[str, array[float]] = defaultdict(lambda: array("d"))
     bins: list[list[int]] = []
     footer: dict[str, list[str]] = {}
     with open_text(file) as text:

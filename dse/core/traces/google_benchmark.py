@@ -33,7 +33,7 @@ def from_csv(layout: Layout, column: str | None) -> Trace:
         if str(cells[name_place]) == name:
             run = dict(zip(keys, cells, strict=True))
             _require_single_run(layout.file, run)
-            times.add(line, run[clock], known_unit(str(run["time_unit"])) if run.get("time_unit") else None)
+            times.add(line, run[clock], str(run.get("time_unit", "")))
     return times.trace()
 
 
@@ -69,8 +69,11 @@ def _require_single_run(file: Path, run: Mapping[str, Any]) -> None:
     if fold(str(run.get("error_occurred"))) == "true" or run.get("skipped"):
         reason = run.get("error_message") or run.get("skip_message")
         raise InputError(f"{file.name}: {run['name']} did not run: {reason}")
-    if as_number(run["iterations"], ".") != 1:
+    iterations = as_number(run["iterations"], ".")
+    if iterations is None:
+        raise InputError(f"{file.name}: the iterations of {run['name']} are {run['iterations']!r}, which is no number")
+    if iterations != 1:
         raise InputError(
-            f"{file.name}: a time of {run['name']} is the mean of {run['iterations']} iterations, which hides the "
+            f"{file.name}: a time of {run['name']} is the mean of {iterations} iterations, which hides the "
             f"longest; {_ADVICE}"
         )

@@ -174,7 +174,8 @@ def _spaced_columns(data: list[list[str]], width: int) -> bool:
     if width == 1 or any(len(cells) != width for cells in data):
         return False
     words = [cell for cells in data for cell in cells]
-    if any(re.search(r"[,;|]", word) for word in words) and not all(is_number(split_unit(w)[0]) for w in words):
+    all_numbers = all(is_number(split_unit(word)[0]) and not word.endswith(",") for word in words)
+    if not all_numbers and any(re.search(r"[,;|]", word) for word in words):
         return False
     single_numbers = sum(is_number(split_unit(" ".join(cells))[0]) for cells in data)
     return 2 * single_numbers < len(data) or _numbered(data)

@@ -19,7 +19,7 @@ def read_trace(file: Path, column: str | None = None, unit: str | None = None) -
     if not is_workbook(file):
         with open_text(file) as text:
             opening = text.read(_OPENING).strip()
-        if opening.startswith("{") or (opening.startswith("[") and file.suffix.lower() == ".json"):
+        if opening.startswith("{") or file.suffix.lower() == ".json":
             return _from_json(file, column)
         if cyclictest.SIGNATURE.search(opening):
             return cyclictest.from_text(file, column, unit)

@@ -17,7 +17,7 @@ from dse.core.totals import ROUNDED, place_of_label
 from dse.core.traces.column import Column
 from dse.core.traces.layout import Layout, counts_rows, guess_layout, layout_with, starts_as_number
 from dse.core.traces.trace import Trace, choose
-from dse.core.traces.units import known_unit, split_unit
+from dse.core.traces.units import split_unit, unit_named
 
 _COUNTS = re.compile(r"(n(um)?_|number_of_|bin_)?(counts?|cnt|freq(uency)?|occurrences?|hits|samples|runs)|n")
 _ROW_NUMBERS = re.compile(r"run|sample|iter(ation)?|trial|cycle|index|idx|id|i|n|no\.?|column_1")
@@ -30,19 +30,17 @@ def read_tabular(file: Path, column: str | None) -> Trace:
     layout = _layout(file, column)
     head = layout.head()
     counts = _column_of_counts(head)
-    if counts and column and fold(column) == fold(counts):
-        bins = _columns_of_bins(head, counts)
-        if bins:
+    if counts and (bins := _columns_of_bins(head, counts)):
+        if column and fold(column) == fold(counts):
             raise InputError(f"{file.name}: {counts} counts runs; choose with --column from {', '.join(bins)}")
-    elif counts and (bins := _columns_of_bins(head, counts)):
         return _histogram(layout, head, choose(file, "columns of times", bins, column), counts, chosen=bool(column))
     name = choose(file, "columns", head.columns, column) if column else _only_column_of_numbers(head)
     [trace] = _read_columns(layout, head, [name])
-    if not column and len(head.columns) > 1 and _may_be_counts(name, trace):
-        raise InputError(
-            f"{file.name}: {name} may be a histogram's counts. If so, head the columns `time` and `count`, with one "
-            f"number for each bin; if it holds times, choose with --column from {name}"
-        )
+    if len(head.columns) > 1 and _may_be_counts(name, trace):
+        doubt = f"{file.name}: {name} may be a histogram's counts. If so, head the columns `time` and `count`."
+        if not column:
+            raise InputError(f"{doubt} If it holds times, choose with --column from {name}")
+        _log.warning(doubt)
     if _AGGREGATE.search(fold(name)):
         _log.warning(f"{file.name}: {name} seems to hold averages. A bound on those does not hold for single runs.")
     return trace
@@ -64,13 +62,13 @@ def _layout(file: Path, column: str | None) -> Layout:
 
 
 def _columns_of_numbers(head: Sheet) -> dict[str, list[Any]]:
-    cells = {name: [row[place] for row in head.rows] for place, name in enumerate(head.columns)}
+    rows = [row for row in head.rows if place_of_label(row) is None] or head.rows  # without a row of totals
+    cells = {name: [row[place] for row in rows] for place, name in enumerate(head.columns)}
     return {name: cells[name] for name in cells if any(map(starts_as_number, cells[name]))}
 
 
 def _only_column_of_numbers(head: Sheet) -> str:
-    data = head.only([row for row, cells in enumerate(head.rows) if place_of_label(cells) is None])
-    columns = _columns_of_numbers(data if data.rows else head)
+    columns = _columns_of_numbers(head)
     names = [name for name, cells in columns.items() if not counts_rows(cells)]
     if not names:
         raise InputError(f"{head.file.name} has no column of numbers but one that counts its rows")
@@ -84,7 +82,7 @@ def _only_column_of_numbers(head: Sheet) -> str:
 def _read_columns(layout: Layout, head: Sheet, names: list[str]) -> list[Trace]:
     """The first of `names` holds the times."""
     columns = [Column(head, name) for name in names]
-    unit_place = next((place for place, name in enumerate(head.columns) if fold(name) in _UNIT_COLUMNS), None)
+    unit_place = _place_of_units(head)
     labels_of_data: set[str] = set()
     for line, cells in layout.rows():
         place = place_of_label(cells)
@@ -93,12 +91,18 @@ def _read_columns(layout: Layout, head: Sheet, names: list[str]) -> list[Trace]:
                 continue
             labels_of_data.add(cells[place])
             _log.warning(f"{head.file.name}, line {line}: {cells[place]} is read as a run. Delete it if it is none.")
-        unit = None
-        if unit_place is not None and cells[unit_place] != "":
-            unit = known_unit(str(cells[unit_place]))
+        unit = "" if unit_place is None else str(cells[unit_place])
         for column in columns:
             column.add(line, cells[column.place], unit)
     return [column.trace() for column in columns]
+
+
+def _place_of_units(head: Sheet) -> int | None:
+    """The name alone is not enough, since a unit may also be a device."""
+    for place, name in enumerate(head.columns):
+        if fold(name) in _UNIT_COLUMNS and unit_named(str(head.rows[0][place])):
+            return place
+    return None
 
 
 def _sums_up(head: Sheet, cells: Sequence[Any], label_place: int, column: Column) -> bool:
