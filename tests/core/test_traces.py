@@ -176,6 +176,7 @@ def test_a_workbook_and_a_chosen_column():
         ("time,unit\n2,ms\n3,kg\n", None, "line 3.*'kg'"),
         ("us,count\n1,9\n2,4\n", "count", "counts runs.*from us"),
         ("us,count\n1,0.7\n2,0.3\n", None, "whole numbers"),
+        ("us,latency_count\n0,0\n1,9\n2,4\n", None, "histogram"),
         ("us,count\n1,0\n2,0\n", None, "empty"),
         ("range,count\n10-20,50\n20-30,70\n", None, "line 2.*'10-20'"),
         ("range,count\nshort,50\nlong,70\n", None, "histogram"),

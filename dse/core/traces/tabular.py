@@ -150,7 +150,8 @@ def _may_be_counts(name: str, trace: Trace) -> bool:
     if _COUNTS.fullmatch(fold(name)):
         return True
     numbers = trace.times
-    if trace.unit or re.search("time|latency|duration", fold(name)) or not _are_counts(numbers):
+    names_a_time = re.search("time|latency|duration", fold(name)) and not re.search("count|number", fold(name))
+    if trace.unit or names_a_time or not _are_counts(numbers):
         return False
     smooth = np.abs(np.diff(numbers)).sum() < np.abs(numbers - np.median(numbers)).sum()
     return bool(numbers.min() <= 1 or (smooth and numbers.min() < numbers.max() / 20))
