@@ -48,6 +48,9 @@ class Tiling:
     fusion: bool = True
     """Whether sums and elementwise steps join the step before, and parts are written straight into their whole."""
 
+    inline: bool = False
+    """Whether each tile's code is copied into every place that calls it."""
+
     dsp: bool = False
     """Whether scalar integers use the Cortex-M4's own instructions, on a processor that has them."""
 

@@ -139,6 +139,7 @@ class Kernel:
             carried=carried,
             unused=unused,
             race=self._is_race,
+            inline=self._tiling.inline,
             **definitions("".join(functions), lanes, self._tiling.dsp),
         )
         return {f"{self._symbol}.c": code, f"{self._symbol}.h": self._render("kernel.h.j2")}

@@ -40,7 +40,8 @@ class CrossToolchain:
         return self.compiler.fma
 
     def flags(self, level: str) -> list[str]:
-        flags = [*self.compiler.flags(level, lanes=1), "-ffreestanding"]
+        """Whatever the processor's own flags say, the object holds its machine code, in one section."""
+        flags = [*self.compiler.flags(level, lanes=1), "-ffreestanding", "-fno-lto", "-fno-function-sections"]
         if not self.is_thumb:
             flags.append("-mno-relax")  # or the linker would change the code by where it lies
         return flags

@@ -70,7 +70,11 @@ class Recipe:
 def recipe_of(outline: Outline, design: Mapping[str, Any], registers: int) -> Recipe:
     """A parameter that the design lacks takes its plainest value. A layer without `neurons` gets no tile here."""
     tiling = Tiling(
-        **{name: design[name] for name in ("layout", "lanes", "block", "prefetch", "fusion") if name in design}
+        **{
+            name: design[name]
+            for name in ("layout", "lanes", "block", "prefetch", "fusion", "inline")
+            if name in design
+        }
     )
     tiles = {}
     for (number, layer), shared in zip(outline.layers.items(), tile_names(outline), strict=True):

@@ -80,7 +80,8 @@ def counted_parameters(subject: Subject, has_fma: bool, given: Mapping[str, Any]
         "storage": {"choices": list(STORAGE_BYTES), "when": in_floats},
         "fused": {"choices": [False], "when": in_floats},
         "unroll": {"ordered": [1, 4, 16]},
-        "level": {"choices": ["Os", "O2"]},
+        "level": {"choices": ["Os", "O3"]},
+        "inline": {"choices": [False, True], "when": {"level": ["O1", "O2", "O3"]}},
     }
     allowed = {name: _ALLOWED[name] for name in ("neurons", "pixels", "fusion", "layout", "unroll", "sums", "level")}
     return _for_the_subject(specs, subject, given, {**allowed, "fused": [True, False] if has_fma else [False]})

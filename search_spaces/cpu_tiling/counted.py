@@ -70,7 +70,7 @@ def _assumptions(toolchain: CrossToolchain) -> dict[str, str]:
         "Cycle bound": f"No interrupt, DMA or debugger takes the processor or its buses. The clock is at least "
         f"{processor.clock_mhz:g} MHz. Code and constants lie in flash with at most {processor.flash.wait_states} wait "
         f"states, and the rest in RAM with at most {processor.ram.wait_states}; every fetch and access pays them. The "
-        "arrays of inputs and outputs are aligned to 4 bytes, and the floating-point unit, if any, is on. The cycles "
+        "arrays of inputs and outputs are aligned to 8 bytes, and the floating-point unit, if any, is on. The cycles "
         f"of the processor's manual hold. The code is that of {toolchain.compiler.version}.",
         "Numerics": f"Bits are checked on 7 inputs, in an emulator. {NUMERICS}",
     }
