@@ -81,6 +81,13 @@ class Sheet:
             values.append(comma if point is None or (mark == "," and comma is not None) else point)
         return values
 
+    def filled(self, name: str) -> list[float]:
+        """The numbers of a column in which no cell may be blank."""
+        values = self.numbers(name)
+        if None in values:
+            raise self.error(values.index(None), name, "is blank")
+        return [float(value) for value in values if value is not None]
+
     def _file_mark(self, cell: str) -> str | None:
         """Without other evidence a point is decimal, except where semicolons hint at a decimal-comma locale."""
         if mark := _decimal_mark(other for row in self.rows for other in row):
@@ -101,6 +108,25 @@ def read_table(file: Path, required: Sequence[str]) -> Sheet:
             nearest = max(nearest, names, key=lambda ns: (len(wanted & set(map(fold, ns))), len(ns)))
     missing = next(name for name in required if fold(name) not in map(fold, nearest))
     raise InputError(f"{file.name}: column {missing!r} is missing; {suggest(missing, filter(None, nearest))}")
+
+
+def read_unheaded(file: Path) -> Sheet | None:
+    """A table of numbers in two or more columns, which are named 1, 2 and so on. None if it has a header, or is no
+    such table. Spaces may separate the columns too, as NumPy writes them."""
+    ways = list(readings(file))
+    if ways and ways[0][0]:
+        ways.append((" ", partial(_csv_rows, file, read_text(file), " ")))
+    for delimiter, read in ways:
+        above = 0  # cells in the row before
+        for index, row in enumerate(islice(read(), HEADER_WITHIN)):
+            cells = [cell for cell in map(clean, row) if cell != ""]
+            if len(cells) >= 2 and all(map(is_number, cells)):
+                if above >= len(cells) and delimiter != " ":
+                    return None
+                names = ["" if clean(cell) == "" else str(place) for place, cell in enumerate(row, 1)]
+                return sheet_from(file, names, islice(enumerate(read(), 1), index, None), delimiter)
+            above = len(cells) or above
+    return None
 
 
 def is_number(cell: Any) -> bool:

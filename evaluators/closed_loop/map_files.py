@@ -1,20 +1,16 @@
-"""The text files of a user's track: a ROS map_server description, and a centre line."""
+"""A ROS map_server description of a user's track."""
 
 from pathlib import Path
 from typing import Literal
 
-import numpy as np
 import yaml
 from pydantic import Field, PositiveFloat
 
-from dse.core.arrays import Floats
 from dse.core.errors import InputError
 from dse.core.nesting import TOO_DEEP, pasting_hint
 from dse.core.schema import Schema, parse
-from dse.core.tables import read_table
 
 _MAX_YAML_BYTES = 100_000
-_MAX_LENGTH_M = 20_000
 
 
 class MapSpec(Schema):
@@ -47,30 +43,3 @@ def read_map_spec(file: Path) -> tuple[MapSpec, Path]:
     if not (file.parent / spec.image).is_file():
         raise InputError(f"{file.name} names the image {spec.image}, but {file.parent / spec.image} does not exist")
     return spec, file.parent / spec.image
-
-
-def find_centre_line(map_file: Path) -> Path:
-    """Beside X_map.yaml, as f1tenth_racetracks ships it."""
-    file = map_file.with_name(f"{map_file.stem.removesuffix('_map')}_centerline.csv")
-    if not file.is_file():
-        raise InputError(f"{file} does not exist; name the centre line's file in settings.centre_line")
-    return file
-
-
-def read_centre_line(file: Path) -> tuple[Floats, bool]:
-    """Distinct points, and whether they form a loop: the ends are no further apart than three usual steps."""
-    sheet = read_table(file, ["x_m", "y_m"])
-    columns = {name: sheet.numbers(name) for name in ("x_m", "y_m")}
-    for name, values in columns.items():
-        if None in values:
-            raise sheet.error(values.index(None), name, "is blank")
-    points = np.array(list(columns.values()), float).T
-    points = points[np.append(True, np.hypot(*np.diff(points, axis=0).T) > 1e-6)]
-    steps = np.hypot(*np.diff(points, axis=0).T)
-    gap = np.hypot(*(points[-1] - points[0]))
-    if not 0 < steps.sum() <= _MAX_LENGTH_M:
-        raise InputError(
-            f"{file.name}: the line is {steps.sum():.0f} m long; it needs over 0 and at most {_MAX_LENGTH_M:,}"
-        )
-    closed = len(points) > 3 and gap <= min(3 * np.median(steps), steps.sum() / 2)
-    return (points[:-1] if closed and gap <= 1e-6 else points), bool(closed)

@@ -8,8 +8,9 @@ from dse.core.metric import Metric
 from dse.core.parameters import Design
 from dse.core.schema import parse
 from dse.core.stages import Call, Stage
-from dse.evaluators.closed_loop.map_files import find_centre_line, read_centre_line, read_map_spec
+from dse.evaluators.closed_loop.map_files import read_map_spec
 from dse.evaluators.closed_loop.scenario import COMPONENTS, Corridor, Timing
+from dse.evaluators.closed_loop.waypoints import find_centre_line, read_centre_line
 from dse.evaluators.driving.candidates import Candidates
 from dse.evaluators.driving.metrics import METRICS, WORST_SCENARIO
 from dse.evaluators.driving.settings import Drive, DrivingSettings

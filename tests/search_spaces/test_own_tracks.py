@@ -8,12 +8,13 @@ from support import QUICK_SIZING, shared, write, write_ring
 
 import dse
 from dse.evaluators.closed_loop.circuit import generate_circuit
-from dse.evaluators.closed_loop.map_files import read_centre_line, read_map_spec
+from dse.evaluators.closed_loop.map_files import read_map_spec
 from dse.evaluators.closed_loop.occupancy import map_track
 from dse.evaluators.closed_loop.runs import drive_ideal
 from dse.evaluators.closed_loop.scenario import Circuit, Lidar, Scenario, Starts
 from dse.evaluators.closed_loop.simulator import NumbaSimulator
 from dse.evaluators.closed_loop.track import Track
+from dse.evaluators.closed_loop.waypoints import read_centre_line
 from dse.evaluators.perception.samples import draw_on_track
 
 
