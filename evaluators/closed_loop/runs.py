@@ -46,7 +46,7 @@ def drive_ideal(scenario: Scenario, fields: dict[str, Any], name: str = "") -> d
 def try_ideal(scenario: Scenario, fields: dict[str, Any]) -> dict[str, Any]:
     """The same for a scenario of our own making, whose impossible starts are left out."""
     poses, clearance = _run_ideal(scenario, Track(**fields))
-    return {"positions": poses[..., :2], "survives": clearance[-1] > 0}
+    return {"positions": poses[..., :2], "survives": clearance[-1] > 0, "clearance": clearance}
 
 
 def _run_ideal(scenario: Scenario, track: Track) -> tuple[Floats, Floats]:

@@ -11,6 +11,7 @@ from dse.core.schema import Schema
 STEP_S = 0.01
 COMPONENTS = ("width", "distance", "heading")
 _MAX_CAR_STEPS = 10_000_000
+MAX_PLACES = 4096
 UNITS = {"width": "m", "distance": "m", "heading": "rad"}
 
 
@@ -91,21 +92,30 @@ class Circuit(Schema):
         return self
 
 
+_Offset = Annotated[float, Field(gt=0, lt=1)]
+_HeadingDeg = Annotated[float, Field(gt=-90, lt=90)]
+
+
 class Starts(Schema):
-    """Every combination of a place along the track, a distance from the right wall as a share of the width, and a
-    heading."""
+    """Every combination of a station along the track, a distance from the right wall as a share of the width, and a
+    heading. Or else the listed `places`."""
 
     stations: int = Field(1, ge=1, le=100)
-    offsets: tuple[Annotated[float, Field(gt=0, lt=1)], ...] = Field(
-        (0.15, 0.25, 0.32, 0.5, 0.67, 0.75, 0.85), min_length=1, max_length=32
-    )
-    headings_deg: tuple[Annotated[float, Field(gt=-90, lt=90)], ...] = Field(
-        (-60.0, 0.0, 60.0), min_length=1, max_length=32
-    )
+    offsets: tuple[_Offset, ...] = Field((0.15, 0.25, 0.32, 0.5, 0.67, 0.75, 0.85), min_length=1, max_length=32)
+    headings_deg: tuple[_HeadingDeg, ...] = Field((-60.0, 0.0, 60.0), min_length=1, max_length=32)
+    places: tuple[tuple[NonNegativeFloat, _Offset, _HeadingDeg], ...] = Field((), max_length=MAX_PLACES)
+    """Each is metres along the track, an offset and a heading."""
+
+    @model_validator(mode="after")
+    def _check_one_form(self) -> Self:
+        if self.places and self.model_fields_set != {"places"}:
+            raise ValueError("give either places, or stations, offsets and headings_deg")
+        return self
 
     @property
-    def triples(self) -> list[tuple[int, float, float]]:
-        return list(product(range(self.stations), self.offsets, self.headings_deg))
+    def triples(self) -> list[tuple[float, float, float]]:
+        """For each car: its station's number or its place in metres, its offset and its heading."""
+        return list(self.places or product(range(self.stations), self.offsets, self.headings_deg))
 
 
 class Timing(Schema):

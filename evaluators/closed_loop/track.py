@@ -20,6 +20,7 @@ class Track:
     centre: Floats  # [point, (x, y, distance to the right wall, to the left wall)]; a loop repeats its first point
     start_m: float = 0.0  # along the centre line
     grid: dict[str, Any] | None = None  # the map that the walls came from, for Gym
+    specks: Floats | None = None  # [speck, (x, y)]: the noise that was cleared from that map
 
     @property
     def depth_m(self) -> float:
@@ -46,9 +47,13 @@ class Track:
     def starts(self, scenario: Scenario) -> Floats:
         """Poses (x, y, yaw). Stations are spread round a loop, or over as much of an open track as leaves room."""
         station, offset, heading = np.array(scenario.starts.triples).T
-        travel = 0 if self.closed else scenario.duration_s * scenario.controller.speed_m_s
-        span = max(self.arc_m[-1] - self.start_m - travel, 0)
-        section = self.section(self.start_m + station * span / scenario.starts.stations)
+        if scenario.starts.places:
+            along_m = station % self.arc_m[-1] if self.closed else station
+        else:
+            travel = 0 if self.closed else scenario.duration_s * scenario.controller.speed_m_s
+            span = max(self.arc_m[-1] - self.start_m - travel, 0)
+            along_m = station * span / scenario.starts.stations
+        section = self.section(self.start_m + along_m)
         return place(section, offset * (section[2] + section[3]), np.radians(heading))
 
     def truth(self, poses: Floats) -> Floats:

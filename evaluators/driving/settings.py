@@ -41,7 +41,8 @@ class Drive(Scenario):
     def scenario(self) -> Scenario:
         """Only what the closed loop reads, so that other settings stay out of its cache key."""
         fields = {name: getattr(self, name) for name in Scenario.model_fields}
-        if not self.on_corridor:  # the paper's starts would put the car into the wall of a narrow track
+        # The paper's starts would put the car into the wall of a narrow track.
+        if not self.on_corridor and not self.starts.places:
             fields["starts"] = Starts(**_STARTS_ON_A_TRACK | self.starts.model_dump(exclude_unset=True))
         return Scenario(**fields)
 

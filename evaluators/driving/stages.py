@@ -49,8 +49,13 @@ class DrivingStages:
         self.sizes = self.candidates.sizes
         drives = self.settings.drives()
         self.names = [drive.name if len(drives) > 1 else "" for drive in drives]
-        self.scenarios = [drive.scenario for drive in drives]
         self.tracks = [_track(drive, study) for drive in drives]
+        self._tracks_read: dict[str, Imported] = {}
+        if not all(drive.on_corridor for drive in drives):  # a study of a corridor opens without Numba
+            from dse.evaluators.driving.fitted_tracks import fit_drives
+
+            drives, self._tracks_read = fit_drives(drives, self.tracks)
+        self.scenarios = [drive.scenario for drive in drives]
         self.ideals = list(map(_DRIVE_IDEAL, self.scenarios, self.tracks, self.names))
         # The networks learn every distinct track. For a corridor they learn random corridors instead.
         places = {
@@ -85,7 +90,7 @@ class DrivingStages:
 
     @property
     def imported(self) -> dict[str, Imported]:
-        return {network.path: network.imported for _, network in self.files}
+        return self._tracks_read | {network.path: network.imported for _, network in self.files}
 
     def obtain(self, component: str, network: Architecture | OwnNetwork, seed: int) -> Call:
         """Gives `network` and its held-out `mse`, by training or from the file."""

@@ -22,10 +22,23 @@ def variations(drives: list[Drive]) -> list[Drive]:
 
 def _other_starts(rng: Random, starts: Starts, on_corridor: bool) -> Starts:
     """Each moves a little towards the middle of the track, and towards its direction."""
+
+    def other_offset(offset: float) -> float:
+        return offset + (rng.uniform(0.4, 0.6) - offset) * rng.uniform(0, 0.25)
+
+    def other_heading(heading: float) -> float:
+        return heading * rng.uniform(0.7, 0.95) + rng.uniform(-3, 3)
+
+    if starts.places:  # backwards, so that no run passes the end of an open line
+        places = [
+            (max(along_m - rng.uniform(0, 2), 0), other_offset(offset), other_heading(heading))
+            for along_m, offset, heading in starts.places
+        ]
+        return Starts(places=tuple(places))
     return Starts(
         stations=starts.stations if on_corridor else max(starts.stations - 1, 1),
-        offsets=tuple(offset + (rng.uniform(0.4, 0.6) - offset) * rng.uniform(0, 0.25) for offset in starts.offsets),
-        headings_deg=tuple(heading * rng.uniform(0.7, 0.95) + rng.uniform(-3, 3) for heading in starts.headings_deg),
+        offsets=tuple(map(other_offset, starts.offsets)),
+        headings_deg=tuple(map(other_heading, starts.headings_deg)),
     )
 
 

@@ -1,0 +1,193 @@
+"""Fit the settings that a study leaves open to its track: the duration, the starts and the look-ahead."""
+
+import math
+from dataclasses import dataclass
+from itertools import cycle, product
+from typing import Any
+
+import numpy as np
+
+from dse.core.arrays import Floats
+from dse.core.errors import InputError
+from dse.core.schema import parse
+from dse.evaluators.closed_loop.runs import try_ideal
+from dse.evaluators.closed_loop.scenario import MAX_PLACES, STEP_S, Scenario, Starts
+from dse.evaluators.closed_loop.track import Track
+from dse.evaluators.driving.settings import Drive
+
+_LOOKAHEADS_M = (1.0, 0.8, 0.6, 0.5, 0.4, 1.5, 2.0, 3.0)  # in order of preference
+_ROOM_M = 0.25  # between the ideal car and the walls, for the networks' errors
+_NEARLY = 0.9  # of the most room that any look-ahead leaves
+_OWN_SHARE = 0.8  # of a run; the rest overlaps the next, since a car on the outside of a bend gets less far
+_STEP_BACK_M = 0.5
+_MOST_STEPS_BACK = 4
+_BEND_M = 1.0  # the length over which a bend's radius is taken
+
+
+@dataclass(frozen=True)
+class IdealRun:
+    scenario: Scenario
+    positions: Floats  # [step, car, (x, y)]
+    clearance: Floats  # [step, car], the least so far
+
+    @property
+    def room_m(self) -> float:
+        return float(self.clearance[-1].min())
+
+
+@dataclass(frozen=True)
+class Fit:
+    given: Drive
+    drive: Drive
+    """With what was chosen in place of the defaults."""
+
+    track: Track
+    ideal: IdealRun
+
+
+def fit(given: Drive, fields: dict[str, Any]) -> Fit:
+    """For a map or a generated circuit. Whatever the study sets stays as it is."""
+    track = Track(**fields)
+    drive = given.model_copy(update={"duration_s": _duration_s(given, track)})
+    if not given.starts.model_fields_set & {"stations", "places"}:
+        drive = drive.model_copy(update={"starts": _covering_starts(drive, track)})
+    # Gym would take minutes over these trials, and each simulator should get the same settings.
+    scenario = drive.scenario.model_copy(update={"simulator": "numba"})
+    own_starts = bool(given.starts.model_fields_set)
+    lookaheads_m = _LOOKAHEADS_M
+    if "lookahead_m" in given.controller.model_fields_set:
+        lookaheads_m = (given.controller.lookahead_m,)
+
+    runs: list[IdealRun] = []
+    for lookahead_m in lookaheads_m:
+        if lookahead_m > lookaheads_m[0] and any(run.room_m > runs[0].room_m for run in runs if _is_shorter(run)):
+            break  # a longer one is for a car that weaves, and this one runs wide
+        controller = scenario.controller.model_copy(update={"lookahead_m": lookahead_m})
+        run = _run(scenario.model_copy(update={"controller": controller}), fields)
+        runs.append(run if own_starts else _with_roomy_starts(run, fields))
+        if runs[-1].room_m >= _ROOM_M:
+            break
+    most_m = max(run.room_m for run in runs)
+    chosen = next(run for run in runs if run.room_m >= _NEARLY * most_m)
+    if most_m <= 0 and not own_starts:
+        raise _undrivable(given, track, min(runs, key=lambda run: (run.clearance[-1] <= 0).sum()))
+    changes = {"starts": chosen.scenario.starts, "controller": chosen.scenario.controller}
+    return Fit(given, drive.model_copy(update=changes), track, chosen)
+
+
+def _is_shorter(run: IdealRun) -> bool:
+    return run.scenario.controller.lookahead_m < _LOOKAHEADS_M[0]
+
+
+def _run(scenario: Scenario, fields: dict[str, Any]) -> IdealRun:
+    run = try_ideal(scenario, fields)
+    return IdealRun(scenario, run["positions"], run["clearance"])
+
+
+def _duration_s(given: Drive, track: Track) -> float:
+    """Past the end of an open line there is no ground truth, so every run must end before it."""
+    speed_m_s = given.controller.speed_m_s
+    last_start_m = max((along_m for along_m, _, _ in given.starts.places), default=0.0)
+    left_m = track.arc_m[-1] - last_start_m
+    if track.closed or given.duration_s * speed_m_s <= left_m:
+        return given.duration_s
+    fitting_s = math.floor(10 * _OWN_SHARE * left_m / speed_m_s) / 10
+    if "duration_s" not in given.model_fields_set and fitting_s >= STEP_S:
+        return fitting_s
+    (x0, y0), (x1, y1) = track.centre[[0, -1], :2]
+    raise InputError(
+        f"the centre line is too short: it runs {track.arc_m[-1]:.1f} m from ({x0:.1f}, {y0:.1f}) to its end at "
+        f"({x1:.1f}, {y1:.1f}), but a car starts {last_start_m:g} m along it and drives "
+        f"{given.duration_s * speed_m_s:.1f} m; reduce settings.duration_s, or extend the line. A loop's ends must lie "
+        "within three usual steps of each other"
+    )
+
+
+def _covering_starts(drive: Drive, track: Track) -> Starts:
+    """Starts so close together that each run reaches the next.
+
+    Unless the study lists offsets or headings, each place has one car, with the offsets in turn. A long track then
+    costs little more than driving it once.
+    """
+    usual = drive.scenario.starts
+    poses = list(product(usual.offsets, usual.headings_deg))
+    speed_m_s = drive.controller.speed_m_s
+    travel_m = drive.duration_s * speed_m_s
+    # The speed controller closes the gap to its target exponentially, which loses this much time from rest.
+    lost_s = min(drive.vehicle.max_speed_m_s / (10 * drive.vehicle.max_accel_m_s2), drive.duration_s / 2)
+    span_m = track.arc_m[-1] if track.closed else track.arc_m[-1] - travel_m
+    needed = math.ceil(span_m / (_OWN_SHARE * (travel_m - lost_s * speed_m_s))) + 1
+
+    def spread(count: int) -> list[float]:
+        return [float(along_m) for along_m in np.linspace(0, span_m, count, endpoint=not track.closed).round(2)]
+
+    if drive.starts.model_fields_set:
+        count = min(max(needed, usual.stations), MAX_PLACES // len(poses))
+        places = [(along_m, *pose) for along_m, pose in product(spread(count), poses)]
+    else:
+        count = min(max(needed, len(usual.triples)), MAX_PLACES)
+        places = [(along_m, *pose) for along_m, pose in zip(spread(count), cycle(poses))]
+    return parse(Starts, {"places": list(dict.fromkeys(places))})
+
+
+def _with_roomy_starts(run: IdealRun, fields: dict[str, Any]) -> IdealRun:
+    """A start in a hairpin may leave the car no way round. So one with little room moves to the middle of the track,
+    and then back along it, and keeps whichever place leaves the most."""
+    track = Track(**fields)
+    places = np.array(run.scenario.starts.places)
+    best = places.copy()
+    room_m = run.clearance[-1].copy()
+
+    def run_from(starts: Floats) -> IdealRun:
+        return _run(run.scenario.model_copy(update={"starts": parse(Starts, {"places": starts.tolist()})}), fields)
+
+    for steps_back in range(_MOST_STEPS_BACK + 1):
+        cramped = np.flatnonzero(room_m < _ROOM_M)
+        if not cramped.size:
+            break
+        along_m = places[cramped, 0] - steps_back * _STEP_BACK_M
+        along_m = along_m % track.arc_m[-1] if track.closed else along_m.clip(min=0)
+        moved = np.column_stack([along_m.round(2), np.full_like(along_m, 0.5), places[cramped, 2]])
+        moved_room_m = run_from(moved).clearance[-1]
+        gains = _NEARLY * moved_room_m > room_m[cramped]
+        best[cramped[gains]] = moved[gains]
+        room_m[cramped[gains]] = moved_room_m[gains]
+    return run if (best == places).all() else run_from(np.unique(best, axis=0))
+
+
+def _undrivable(given: Drive, track: Track, run: IdealRun) -> InputError:
+    """Names the place where most cars end, and what it is about the track there."""
+    crashed = np.flatnonzero(run.clearance[-1] <= 0)
+    contacts = run.positions[(run.clearance[:, crashed] <= 0).argmax(axis=0), crashed]
+    apart_m = np.linalg.norm(contacts[:, None] - contacts, axis=2)
+    x, y = contacts[(apart_m < _BEND_M).sum(axis=1).argmax()]
+    nearest = np.linalg.norm(track.centre[:, :2] - [x, y], axis=1).argmin()
+    around_m = track.arc_m[nearest] + np.linspace(-2 * _BEND_M, _BEND_M, 13)
+    around_m = around_m % track.arc_m[-1] if track.closed else around_m.clip(0, track.arc_m[-1])
+    _, _, right, left, direction = track.section(around_m)
+    direction = np.unwrap(direction)
+    sharpest_rad = np.abs(direction[4:] - direction[:-4]).max()
+    vehicle = given.vehicle
+    turning_m = vehicle.wheelbase_m / math.tan(vehicle.max_steer_rad)
+    widths_m = right + left
+    usual_m = np.median(track.centre[:, 2:].sum(axis=1))
+
+    if widths_m.min() < vehicle.width_m + _ROOM_M:
+        cause = f"the track narrows to {widths_m.min():.2f} m there, and the car is {vehicle.width_m:g} m wide"
+    elif sharpest_rad * turning_m > _BEND_M:
+        cause = (
+            f"the line bends with a radius of {_BEND_M / sharpest_rad:.2f} m there, and the car turns no tighter "
+            f"than {turning_m:.2f} m, which a width of {widths_m.min():.1f} m does not make up for; give the real "
+            "car's settings.vehicle.max_steer_rad, or widen the bend"
+        )
+    elif widths_m.max() > 2 * usual_m:
+        cause = (
+            f"the track opens from its usual {usual_m:.1f} m to {widths_m.max():.1f} m there, and the car makes for "
+            "the middle; if that is a gap in a wall, close it in the image"
+        )
+    else:
+        cause = (
+            f"the track is {widths_m.min():.1f} m wide there, and the controller cannot follow it at "
+            f"{given.controller.speed_m_s:g} m/s; change settings.controller"
+        )
+    return InputError(f"the ideal car hits a wall at ({x:.1f}, {y:.1f}): {cause}")
