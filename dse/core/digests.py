@@ -14,6 +14,7 @@ import msgpack
 from dse.core.codec import storable
 
 RESULT_FILE = "study.sqlite"
+NOT_IN_DIGEST = {"in_digest": False}  # as a dataclass field's metadata, where another field stands for it
 _SETTLED_NS = 2 * 10**9  # the coarsest clock of a file system
 
 
@@ -77,5 +78,6 @@ def _hashable(files_of: Callable[[Path], list[Path]], value: Any) -> Any:
     if hasattr(type(value), "model_fields"):
         return [type(value).__name__, dict(value)]
     if dataclasses.is_dataclass(value):
-        return [type(value).__name__, {f.name: getattr(value, f.name) for f in dataclasses.fields(value)}]
+        counted = [f.name for f in dataclasses.fields(value) if f.metadata != NOT_IN_DIGEST]
+        return [type(value).__name__, {name: getattr(value, name) for name in counted}]
     return storable(value)

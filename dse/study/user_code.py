@@ -5,7 +5,7 @@ import inspect
 import os
 import sys
 import time
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -18,15 +18,29 @@ from dse.execution.file_function import FileFunction
 from dse.execution.libraries import forget_libraries
 from dse.execution.live_code import Describer
 from dse.execution.recorder import Recorder
+from dse.study.own_function import OwnFunction, arguments_of
 
 _STARTED_NS = time.time_ns()
 
 
 def load_function(folder: Path, key: str, given: Any, *arguments: str) -> tuple[Callable[..., Any], str]:
     """For a problem whose setting `key` is a function or 'file.py:function': that, and a hash of its code."""
+    return _code_in(folder).load(key, given, *arguments, settings={})
+
+
+def load_own_function(folder: Path, key: str, given: Any, offered: Collection[str]) -> OwnFunction:
+    """The same for a function that takes any of the `offered` names."""
+    function, signed, digest = _code_in(folder).find(key, given)
+    name = getattr(signed, "__name__", type(signed).__name__)
+    try:
+        return OwnFunction(name, digest, arguments_of(signed, offered), function)
+    except InputError as error:
+        raise InputError(f"{key}: {error}") from None
+
+
+def _code_in(folder: Path) -> "UserCode":
     current = UserCode.current
-    code = current if current and current.folder == folder else UserCode(folder)
-    return code.load(key, given, *arguments, settings={})
+    return current if current and current.folder == folder else UserCode(folder)
 
 
 class UserCode:
@@ -60,13 +74,7 @@ class UserCode:
 
     def load(self, key: str, given: Any, *arguments: str, settings: dict[str, Any]) -> tuple[Callable[..., Any], str]:
         """The function and a hash of its code, after checking that it takes the arguments and the settings."""
-        if callable(given):
-            function = signed = given
-            digest = self.identify(given)
-        else:
-            function = self._find(key, given)
-            signed = self._import(key, function)  # first, since importing it may extend the module path
-            digest = f"{function.name} {self.include(code_of([function.module]))}"
+        function, signed, digest = self.find(key, given)
         try:
             inspect.signature(signed).bind(*arguments, **settings)
         except TypeError as error:
@@ -74,7 +82,15 @@ class UserCode:
             raise InputError(f"{key}: the function will be called with ({call}), but: {error}") from None
         return function, digest
 
-    def _find(self, key: str, given: Any) -> FileFunction:
+    def find(self, key: str, given: Any) -> tuple[Callable[..., Any], Callable[..., Any], str]:
+        """The function as it travels to a worker, the function itself, and a hash of its code."""
+        if callable(given):
+            return given, given, self.identify(given)
+        function = self._in_file(key, given)
+        signed = self._import(key, function)  # first, since importing it may extend the module path
+        return function, signed, f"{function.name} {self.include(code_of([function.module]))}"
+
+    def _in_file(self, key: str, given: Any) -> FileFunction:
         path, _, name = str(given).rpartition(":")
         if not path.endswith(".py") or not name:
             raise InputError(f"{key}: should be written as 'file.py:function', but is {given!r}")

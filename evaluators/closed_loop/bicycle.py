@@ -36,17 +36,17 @@ class Bicycles:
              v.mass_height_m, v.mass_kg / v.inertia_kg_m2]
         )  # fmt: skip
 
-    def step(self, steer: Floats, speed: float) -> None:
-        _step(self.states, self._queue, steer, speed, self._limits, self._body)
+    def step(self, steer: Floats, speeds: Floats) -> None:
+        _step(self.states, self._queue, steer, speeds, self._limits, self._body)
 
 
 @njit(cache=True)
-def _step(states: Floats, queue: Floats, steer: Floats, speed: float, limits: Floats, body: Floats) -> None:
+def _step(states: Floats, queue: Floats, steer: Floats, speeds: Floats, limits: Floats, body: Floats) -> None:
     _, steer_rate, max_accel, _, min_speed, max_speed = limits
     for car in range(len(states)):
         state = states[car]
         gap = queue[car, 0] - state[2]
-        v = state[3]
+        v, speed = state[3], speeds[car]
         for i in range(STEER_DELAY_STEPS - 1):
             queue[car, i] = queue[car, i + 1]
         queue[car, STEER_DELAY_STEPS - 1] = steer[car]

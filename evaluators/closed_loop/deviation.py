@@ -1,13 +1,11 @@
-"""Safety metrics of a run against the ideal one."""
-
-from collections.abc import Mapping, Sequence
-from statistics import fmean
-from typing import Any
+"""How far a car is from the ideal one."""
 
 import numpy as np
 
 from dse.core.arrays import Floats
+from dse.evaluators.closed_loop.progress import Follower
 from dse.evaluators.closed_loop.scenario import STEP_S
+from dse.evaluators.closed_loop.track import Track
 
 
 def deviations(actual: Floats, ideal: Floats, clearance: Floats, speed_m_s: float) -> Floats:
@@ -24,38 +22,18 @@ def deviations(actual: Floats, ideal: Floats, clearance: Floats, speed_m_s: floa
     return distance
 
 
-def safety_metrics(actual: Floats, ideal: Floats, clearance: Floats, speed_m_s: float) -> dict[str, float]:
-    distance = deviations(actual, ideal, clearance, speed_m_s)[1:]
-    return {
-        "avg_deviation_m": float(distance.mean()),
-        "max_deviation_m": float(distance.max(axis=0).mean()),
-        "worst_deviation_m": float(distance.max()),
-        "min_clearance_m": float(clearance[-1].min()),
-        "collisions": float((clearance[-1] <= 0).sum()),
-    }
+def cross_track(track: Track, actual: Floats, ideal: Floats, clearance: Floats) -> Floats:
+    """Distance [step, car] across the track from where the ideal car passed the same place, so lag does not count.
 
-
-def over_scenarios(runs: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    """The paper's two deviations as means over the scenarios, and the rest at their worst."""
-
-    def values(name: str) -> list[float]:
-        return [run[name] for run in runs]
-
-    metrics = {
-        "avg_deviation_m": fmean(values("avg_deviation_m")),
-        "max_deviation_m": fmean(values("max_deviation_m")),
-        "worst_deviation_m": max(values("worst_deviation_m")),
-    }
-    if len(runs) > 1:
-        metrics["worst_scenario_deviation_m"] = max(values("avg_deviation_m"))
-    metrics["min_clearance_m"] = min(values("min_clearance_m"))
-    metrics["collisions"] = sum(values("collisions"))
-    kept = [{**run.get("evidence", {}), "avg_deviation_m": run["avg_deviation_m"]} for run in runs]
-    return {**metrics, "evidence": {"runs": kept}}
-
-
-def over_possible_scenarios(runs: Sequence[Mapping[str, Any] | None]) -> dict[str, Any]:
-    possible = [run for run in runs if run]
-    if not possible:
-        raise ValueError("the ideal car hits a wall from every start of the selection scenarios")
-    return {name: value for name, value in over_scenarios(possible).items() if name != "evidence"}
+    It is NaN past the end of the ideal car's path. From a car's first contact on it is the track's greatest width.
+    """
+    along_m, left_m = Follower(track, actual[0]).follow(actual)
+    ideal_along_m, ideal_left_m = Follower(track, ideal[0]).follow(ideal)
+    distance = np.empty_like(along_m)
+    for car in range(actual.shape[1]):
+        places = np.maximum.accumulate(ideal_along_m[:, car])
+        is_new = np.diff(places, prepend=-np.inf) > 0
+        passed_m = np.interp(along_m[:, car], places[is_new], ideal_left_m[is_new, car], right=np.nan)
+        distance[:, car] = np.abs(left_m[:, car] - passed_m)
+    distance[clearance <= 0] = track.centre[:, 2:].sum(axis=1).max()
+    return distance

@@ -13,6 +13,7 @@ from f1tenth_gym.envs.track import Track as GymTrack
 from f1tenth_gym.envs.track.track import TrackSpec
 
 from dse.core.arrays import Floats
+from dse.evaluators.closed_loop.lidar import Scanner
 from dse.evaluators.closed_loop.scenario import STEP_S, Scenario
 from dse.evaluators.closed_loop.track import Track
 
@@ -33,6 +34,7 @@ class GymSimulator:
         self.envs = [_environment(scenario, blank, int(car_seed)) for car_seed in seeds]
 
         lidar = scenario.lidar
+        self._scanner = Scanner(lidar, np.random.default_rng(seed))
         scanner = ScanSimulator2D(lidar.beams, lidar.fov_rad, max_range=lidar.range_m)
         drawn = _unpack(**track.grid) if track.grid else _rasterise(track.walls, scenario.gym_cell_m)
         scanner.set_map(_gym_track(track, *drawn))
@@ -51,10 +53,15 @@ class GymSimulator:
         return np.array([env.sim.agent_poses[0] for env in self.envs])
 
     def scans(self) -> Floats:
-        return np.array([env.sim.agent_scans[0] for env in self.envs], np.float32)
+        """Gym drops no rays, so ours are dropped from its scans."""
+        scans = np.array([env.sim.agent_scans[0] for env in self.envs], np.float32)
+        return self._scanner.with_rays_dropped(scans)
 
-    def step(self, steer: Floats, speed: float) -> None:
-        for env, angle in zip(self.envs, steer, strict=True):
+    def speeds(self) -> Floats:
+        return np.array([env.sim.agents[0].state[3] for env in self.envs])
+
+    def step(self, steer: Floats, speeds: Floats) -> None:
+        for env, angle, speed in zip(self.envs, steer, speeds, strict=True):
             env.step(np.array([[angle, speed]]))
 
 

@@ -1,89 +1,84 @@
 """The closed loop, and the stages that drive it with the true state or a disturbed one."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
-from dse.core.arrays import Floats
-from dse.core.errors import InputError
+from dse.core.arrays import Floats, Mask
 from dse.evaluators.closed_loop.clearance import least_clearance
-from dse.evaluators.closed_loop.deviation import safety_metrics
-from dse.evaluators.closed_loop.pursuit import pursue
-from dse.evaluators.closed_loop.scenario import STEP_S, Scenario
+from dse.evaluators.closed_loop.pilot import Command, Pilot
+from dse.evaluators.closed_loop.progress import Follower
+from dse.evaluators.closed_loop.scenario import MAX_CAR_STEPS, MAX_DURATION_S, STEP_S, Scenario
 from dse.evaluators.closed_loop.simulator import Simulator, open_simulator
 from dse.evaluators.closed_loop.track import Track
 
-_PATH_POINTS, _MAX_PATH_POINTS = 60, 600  # kept of each trajectory for the report; more for long ones
+_STRETCH = 100  # steps, after which it is seen whether the laps are over
 
-Estimator = Callable[[int, Simulator], Floats]
-
-
-def drive_ideal(scenario: Scenario, fields: dict[str, Any], name: str = "") -> dict[str, Any]:
-    """The run with perfect estimates. Deviation from a crash means nothing, so a crash here refuses the study."""
-    track = Track(**fields)
-    poses, clearance = _run_ideal(scenario, track)
-    crashed = np.flatnonzero(clearance[-1] <= 0)
-    if crashed.size:
-        car = crashed[0]
-        _, offset, heading = scenario.starts.triples[car]
-        contact = np.argmax(clearance[:, car] <= 0)
-        prefix = f"{name}: " if name else ""
-        raise InputError(
-            f"{prefix}the ideal car hits a wall at ({poses[contact, car, 0]:.1f}, "
-            f"{poses[contact, car, 1]:.1f}), {contact * STEP_S:.2f} s after the start at {offset:g} of the width with "
-            f"heading {heading:g} degrees, at ({poses[0, car, 0]:.1f}, {poses[0, car, 1]:.1f}); change "
-            "settings.starts, settings.controller or the track"
-        )
-    return {
-        "positions": poses[..., :2],
-        "paths": kept_paths(poses, clearance),
-        "walls": track.walls,
-        "closed": track.closed,
-    }
+Driver = Callable[[int, Simulator], Command]
+"""Takes the step's number."""
 
 
-def try_ideal(scenario: Scenario, fields: dict[str, Any]) -> dict[str, Any]:
-    """The same for a scenario of our own making, whose impossible starts are left out."""
-    poses, clearance = _run_ideal(scenario, Track(**fields))
-    return {"positions": poses[..., :2], "survives": clearance[-1] > 0, "clearance": clearance}
+@dataclass(frozen=True)
+class Run:
+    poses: Floats  # [step, car, (x, y, yaw)], from the start on
+    clearance: Floats  # [step, car], the least so far
+
+    @property
+    def crashed(self) -> Mask:
+        return self.clearance[-1] <= 0
 
 
-def _run_ideal(scenario: Scenario, track: Track) -> tuple[Floats, Floats]:
-    return run_loop(scenario, track, 0, lambda _, simulator: track.truth(simulator.poses()))
-
-
-def drive_biased(scenario: Scenario, fields: dict[str, Any], ideal: Floats, bias: Sequence[float]) -> dict[str, float]:
-    """The run in which each estimate is off by a constant."""
-    track = Track(**fields)
-    error = np.array(bias)[:, None]
-    poses, clearance = run_loop(scenario, track, 0, lambda _, simulator: track.truth(simulator.poses()) + error)
-    return safety_metrics(poses, ideal, clearance, scenario.controller.speed_m_s)
-
-
-def run_loop(scenario: Scenario, track: Track, seed: int, estimate: Estimator) -> tuple[Floats, Floats]:
-    """Poses [step, car, 3] and least clearance so far [step, car], from the start on."""
-    starts = track.starts(scenario)
+def run_loop(scenario: Scenario, track: Track, starts: Floats, seed: int, driver: Driver, least_steps: int = 0) -> Run:
+    """For the scenario's duration. With laps it ends sooner, once every car has finished or crashed."""
     simulator = open_simulator(scenario, track, starts, seed)
     vehicle = scenario.vehicle
-    controller = scenario.controller
-    lookahead_m = controller.lookahead_m
-    wheelbase_m = vehicle.wheelbase_m
-    speed_m_s = controller.speed_m_s
+    speed_scale = scenario.controller.speed_scale
+    watch = _LapWatch(scenario, track, starts) if scenario.laps else None
     poses = np.empty((scenario.steps + 1, len(starts), 3))
     poses[0] = starts
-    for step in range(scenario.steps):
-        simulator.step(pursue(estimate(step, simulator), lookahead_m, wheelbase_m), speed_m_s)
-        poses[step + 1] = simulator.poses()
+    for step in range(1, scenario.steps + 1):
+        steer, speeds = driver(step - 1, simulator)
+        if not np.isfinite(steer @ speeds):
+            raise ArithmeticError(f"the steering or speed is NaN or infinite, {step * STEP_S:.2f} s after the start")
+        simulator.step(steer, speeds * speed_scale)
+        poses[step] = simulator.poses()
+        if watch and step % _STRETCH == 0 and watch.is_over(poses[step - _STRETCH : step + 1]) and step >= least_steps:
+            poses = poses[: step + 1]
+            break
     if not np.isfinite(poses).all():
-        raise ArithmeticError("the car's state is not finite; an estimate was NaN or infinite")
-    return poses, least_clearance(track.walls, poses, vehicle.length_m, vehicle.width_m)
+        raise ArithmeticError("the car's state is not finite; check settings.vehicle")
+    return Run(poses, least_clearance(track.walls, poses, vehicle.length_m, vehicle.width_m))
 
 
-def kept_paths(poses: Floats, clearance: Floats) -> Floats:
-    """[car, point, (x, y)], each ending at the car's first contact."""
-    last = np.where(clearance[-1] <= 0, np.argmax(clearance <= 0, axis=0), len(poses) - 1)
-    points = np.clip(len(poses) // 50, _PATH_POINTS, _MAX_PATH_POINTS)
-    steps = np.linspace(0, last, points + 1, axis=1).round().astype(int)
-    paths: Floats = poses[steps, np.arange(len(last))[:, None], :2].astype(np.float32)
-    return paths
+class _LapWatch:
+    def __init__(self, scenario: Scenario, track: Track, starts: Floats) -> None:
+        self._vehicle = scenario.vehicle
+        self._walls = track.walls
+        self._follower = Follower(track, starts)
+        self._finish_m = self._follower.follow(starts[None])[0][0] + (scenario.laps or 0) * track.arc_m[-1]
+        self._ended = np.zeros(len(starts), bool)
+
+    def is_over(self, poses: Floats) -> bool:
+        """Takes the poses since it was last asked."""
+        self._ended |= (self._follower.follow(poses)[0] >= self._finish_m).any(axis=0)
+        self._ended |= least_clearance(self._walls, poses, self._vehicle.length_m, self._vehicle.width_m)[-1] <= 0
+        return bool(self._ended.all())
+
+
+def longest(scenario: Scenario) -> Scenario:
+    """As long as any run may be."""
+    return scenario.lasting(min(round(MAX_DURATION_S / STEP_S), MAX_CAR_STEPS // len(scenario.starts.triples)))
+
+
+def run_with_truth(scenario: Scenario, track: Track, bias: Sequence[float] = (0, 0, 0), least_steps: int = 0) -> Run:
+    """With each estimate off by a constant, and a perfect LiDAR."""
+    scenario = scenario.model_copy(update={"lidar": scenario.lidar.perfect()})
+    starts = track.starts(scenario)
+    pilot = Pilot(scenario, track, starts)
+    error = np.array(bias)[:, None]
+
+    def driver(_: int, simulator: Simulator) -> Command:
+        return pilot.command(track.truth(simulator.poses()) + error, simulator)
+
+    return run_loop(scenario, track, starts, 0, driver, least_steps)

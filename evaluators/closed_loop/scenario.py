@@ -2,17 +2,25 @@
 
 import math
 from itertools import pairwise, product
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NegativeFloat, NonNegativeFloat, PositiveFloat, model_validator
 
 from dse.core.schema import Schema
 
 STEP_S = 0.01
+MAX_DURATION_S = 3600
 COMPONENTS = ("width", "distance", "heading")
-_MAX_CAR_STEPS = 10_000_000
+MAX_CAR_STEPS = 10_000_000
 MAX_PLACES = 4096
-UNITS = {"width": "m", "distance": "m", "heading": "rad"}
+UNITS = {"width": "m", "distance": "m", "heading": "rad", "steering": "rad", "speed": "m/s"}
+COMMANDS = ("steering", "speed")
+SHIPPED_CONTROLLERS = ("pure_pursuit", "stanley", "follow_the_gap")
+CONTROLLER_ARGUMENTS = (
+    *COMPONENTS,
+    *("scans", "angles", "speed", "target_speed", "state", "memory"),
+    *("lookahead_m", "wheelbase_m", "car_width_m", "step_s"),
+)
 
 
 class Vehicle(Schema):
@@ -49,6 +57,16 @@ class Lidar(Schema):
     fov_rad: float = Field(4.7, gt=0, lt=2 * math.pi)
     range_m: PositiveFloat = 30.0
     noise_m: NonNegativeFloat = 0.01
+    dropped: float = Field(0.0, ge=0, le=0.5)
+    """The share of rays that get no echo."""
+
+    dropped_run: float = Field(8.0, ge=1, le=1000)
+    """How many neighbouring rays are dropped together, on average."""
+
+    dropped_reading: Literal["range", "zero"] = "range"
+
+    def perfect(self) -> "Lidar":
+        return self.model_copy(update={"noise_m": 0.0, "dropped": 0.0})
 
     def within(self, reach_m: float) -> "Lidar":
         """A cheaper LiDAR whose readings are the same once cut to `reach_m`."""
@@ -56,8 +74,27 @@ class Lidar(Schema):
 
 
 class Controller(Schema):
+    function: Any = "pure_pursuit"
+    """One of `SHIPPED_CONTROLLERS`, or the user's own. In a stage that is an `OwnFunction`."""
+
     speed_m_s: PositiveFloat = 0.8
     lookahead_m: PositiveFloat = 1.0
+    cornering_m_s2: PositiveFloat | None = None
+    """The target speed falls before a bend, so that the sideways and braking accelerations stay within this."""
+
+    speed_scale: PositiveFloat = 1.0
+    """Multiplies whatever speed is commanded."""
+
+    parameters: dict[str, float] = Field(default_factory=dict)
+    """Further arguments of the function."""
+
+    state_size: int = Field(8, ge=1, le=100_000)
+
+    @model_validator(mode="after")
+    def _check_parameters(self) -> Self:
+        if taken := self.parameters.keys() & {*CONTROLLER_ARGUMENTS, *type(self).model_fields}:
+            raise ValueError(f"parameters: the name {min(taken)!r} has a meaning already; choose another")
+        return self
 
 
 class Corridor(Schema):
@@ -130,7 +167,10 @@ class Scenario(Schema):
     gym_cell_m: float = Field(0.01, ge=0.001, le=0.2)
     """Of the map that Gym gets of a generated track. Its usual 5 cm moves a wall by as much as a good car deviates."""
 
-    duration_s: float = Field(12.0, ge=STEP_S, le=3600)
+    duration_s: float = Field(12.0, ge=STEP_S, le=MAX_DURATION_S)
+    laps: int | None = Field(None, ge=1, le=100)
+    """In place of a duration: each car drives so many."""
+
     starts: Starts = Starts()
     vehicle: Vehicle = Vehicle()
     lidar: Lidar = Lidar()
@@ -138,10 +178,16 @@ class Scenario(Schema):
 
     @model_validator(mode="after")
     def _check_size(self) -> Self:
-        if self.steps * len(self.starts.triples) > _MAX_CAR_STEPS:
-            raise ValueError(f"starts times steps may be at most {_MAX_CAR_STEPS:,}; reduce starts or duration_s")
+        if self.steps * len(self.starts.triples) > MAX_CAR_STEPS:
+            raise ValueError(f"starts times steps may be at most {MAX_CAR_STEPS:,}; reduce starts or duration_s")
         return self
 
     @property
     def steps(self) -> int:
         return round(self.duration_s / STEP_S)
+
+    def lasting(self, steps: int) -> Self:
+        return self.model_copy(update={"duration_s": steps * STEP_S})
+
+    def with_controller(self, **changes: Any) -> Self:
+        return self.model_copy(update={"controller": self.controller.model_copy(update=changes)})

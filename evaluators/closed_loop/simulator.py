@@ -25,8 +25,10 @@ class Simulator(Protocol):
     def scans(self) -> Floats:
         """[car, beam], with noise"""
 
-    def step(self, steer: Floats, speed: float) -> None:
-        """Advance by one step under commanded steering angles and speed."""
+    def speeds(self) -> Floats: ...
+
+    def step(self, steer: Floats, speeds: Floats) -> None:
+        """Advance by one step under commanded steering angles and speeds."""
 
 
 class NumbaSimulator:
@@ -37,16 +39,23 @@ class NumbaSimulator:
         # Drawn ahead by step, so that designs that scan at different rates still share their noise.
         self._windows = self._scanner.draw_windows(scenario.steps + 1, len(starts))
         self._poses = np.array(starts, order="C")
+        self._scans: Floats | None = None
         self._step = 0
 
     def poses(self) -> Floats:
         return self._poses
 
     def scans(self) -> Floats:
-        return self._scanner.scan(self._walls, self._poses, self._windows[self._step])
+        if self._scans is None:
+            self._scans = self._scanner.scan(self._walls, self._poses, self._windows[self._step])
+        return self._scans
 
-    def step(self, steer: Floats, speed: float) -> None:
-        self.cars.step(steer, speed)
+    def speeds(self) -> Floats:
+        return self.cars.states[:, 3].copy()
+
+    def step(self, steer: Floats, speeds: Floats) -> None:
+        self.cars.step(steer, speeds)
+        self._scans = None
         self._poses = self.cars.states.take(_POSE, axis=1)
         self._step += 1
 

@@ -22,6 +22,8 @@ class Track:
     grid: dict[str, Any] | None = None  # the map that the walls came from, for Gym
     specks: Floats | None = None  # [speck, (x, y)]: the noise that was cleared from that map
 
+    speeds: Floats | None = None  # a race line's, at each point of the centre line
+
     @property
     def depth_m(self) -> float:
         """How far a ray reads past a wall. A map only says which cell holds the surface, so its walls follow the

@@ -28,31 +28,31 @@ class Convolution(Schema):
 
 
 class Architecture(Schema):
-    """Convolutions, then hidden dense layers with ELU, then one linear output."""
+    """Convolutions, then hidden dense layers with ELU, then a linear layer of outputs."""
 
     conv: tuple[Convolution, ...] = Field((), max_length=MAX_LAYERS)
     hidden: tuple[PositiveInt, ...] = Field((), max_length=MAX_LAYERS)
 
-    def chain(self, beams: int) -> Chain:
+    def chain(self, beams: int, outputs: int = 1) -> Chain:
         """Its graph, without weights."""
-        return _chain(self, beams)
+        return _chain(self, beams, outputs)
 
-    def shapes(self, beams: int) -> list[LayerShape]:
-        return [link.shape for link in self.chain(beams).links]
+    def shapes(self, beams: int, outputs: int = 1) -> list[LayerShape]:
+        return [link.shape for link in self.chain(beams, outputs).links]
 
-    def parameters(self, beams: int) -> int:
-        count = self.chain(beams).graph.parameters
+    def parameters(self, beams: int, outputs: int = 1) -> int:
+        count = self.chain(beams, outputs).graph.parameters
         if count > MAX_PARAMETERS:
             raise InputError(f"has {count:,} parameters; the limit is {MAX_PARAMETERS:,}")
         return count
 
-    def memory_kb(self, beams: int) -> float:
+    def memory_kb(self, beams: int, outputs: int = 1) -> float:
         """Weights and biases as float32, in units of 1,000 bytes."""
-        return self.parameters(beams) * 4 / 1000
+        return self.parameters(beams, outputs) * 4 / 1000
 
 
 @lru_cache(maxsize=1024)
-def _chain(architecture: Architecture, beams: int) -> Chain:
+def _chain(architecture: Architecture, beams: int, outputs: int) -> Chain:
     builder = Builder()
 
     def numbers(*shape: int) -> tuple[int, int]:
@@ -71,7 +71,7 @@ def _chain(architecture: Architecture, beams: int) -> Chain:
     x = builder.reshape(x, (1, -1))
     for units in architecture.hidden:
         x = builder.add(Dense(), x, *numbers(units, builder.shape(x)[1]), activation=Elu())
-    x = builder.add(Dense(), x, *numbers(1, builder.shape(x)[1]))
+    x = builder.add(Dense(), x, *numbers(outputs, builder.shape(x)[1]))
     return as_chain(builder.finish({"estimate": x}))
 
 
@@ -98,6 +98,8 @@ class Training(Schema):
     batch: int = Field(32, ge=1, le=4096)
     learning_rate: PositiveFloat = 1e-3
     l2: NonNegativeFloat = 1e-4
+    rounds: int = Field(3, ge=0, le=100)
+    """How often a policy's own driving is added to what it learns from."""
 
 
 def _size(convs: list[tuple[int, int, int]], hidden: tuple[int, ...]) -> Architecture:

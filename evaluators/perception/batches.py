@@ -23,7 +23,7 @@ class Batches:
 
     first_step: int
     inputs: Floats  # [step, group, beam, lane], normalised; lanes past the batch's end hold other scans
-    labels: Floats  # [component, step, scan]
+    labels: Floats  # [name, step, scan]
 
 
 def draw_batches(sampler: Sampler, training: Training, beams: int) -> Iterator[Batches]:

@@ -48,11 +48,12 @@ class FastNetworks:
         self._layers = np.array(table, np.int64)
         self._first = np.cumsum([0, *(len(chain.links) for chain in chains)])
         self._clips = np.array([chain.scaling.high[0] for chain in chains], np.float32)
+        self.outputs = sum(chain.links[-1].shape.filters for chain in chains)
         self.reach_m = float(self._clips.max())
         self._buffers = tuple(_aligned(rows * _LANES) for _ in range(3))
 
     def estimate(self, scans: Floats, wanted: Mask, out: Floats) -> None:
-        """Fill `out[network, car]` from `scans[car, beam]`, for the wanted networks only."""
+        """Fill `out[output, car]` from `scans[car, beam]`, for the wanted networks only."""
         _estimate(self._weights, self._layers, self._first, self._clips, *self._buffers, scans, wanted, out)
 
 
@@ -63,6 +64,8 @@ def _packed_layers(chain: Chain) -> list[Floats]:
     scales_output = (scaling.output_range, scaling.output_mean) != (1, 0)
     if not is_even or (scaling.low > 0).any() or (scales_output and chain.links[-1].activation):
         raise Refused("the fast pass cannot take this scaling of the inputs or the output")
+    if chain.links[-1].shape.positions > chain.links[-1].shape.pool:
+        raise Refused("the fast pass cannot end on a convolution with several places")
     layers = []
     for link in chain.links:
         if link.activation not in _ACTIVATIONS:
@@ -100,15 +103,19 @@ def _estimate(
                 ranges = scans[base + lane, start : start + 64]
                 for beam in range(len(ranges)):
                     tile[np.uint64(beam * _LANES + lane)] = ranges[beam]
+        row = 0
         for network in range(len(clips)):
+            outputs = layers[first[network + 1] - 1, 1]
             if wanted[network]:
                 clip = clips[network]
                 for i in range(beams * _LANES):
                     x[i] = min(lanes[i], clip)
                 for layer in range(first[network], first[network + 1]):
                     _apply(weights, layers[layer], x, y)
-                for lane in range(used):
-                    out[network, base + lane] = x[lane]
+                for output in range(outputs):
+                    for lane in range(used):
+                        out[row + output, base + lane] = x[output * _LANES + lane]
+            row += outputs
 
 
 @njit(cache=True)

@@ -44,7 +44,7 @@ class FastTrainer:
             _view(self._state.weights, layer)[:] = np.vstack([weights.matrix.T, weights.bias])
 
     def fit(self, first_step: int, inputs: Floats, labels: Floats) -> None:
-        """One step for each of `inputs[step, group, beam, lane]` and `labels[step, scan]`."""
+        """One step for each of `inputs[step, group, beam, lane]` and `labels[step, output, scan]`."""
         # Adam's bias corrections move into the rate and epsilon (Kingma and Ba, end of section 2).
         counts = first_step + 1 + np.arange(len(labels))
         root = np.sqrt(1 - BETA2**counts)
@@ -97,7 +97,7 @@ def _allocate(layers: list[Layer]) -> State:
         weights=aligned_zeros(weights),
         means=aligned_zeros(weights),
         squares=aligned_zeros(weights),
-        values=aligned_zeros(last.outputs_at + (last.windows + LANES) * LANES),
+        values=aligned_zeros(last.outputs_at + (last.windows * last.filters + LANES) * LANES),
         gradient=aligned_zeros(TILE * widest),
         scratch=aligned_zeros(scratch_rows * LANES),
     )
@@ -114,7 +114,7 @@ def _fit(
     table: Ints, state: State, inputs: Floats, labels: Floats, rates: Floats, epsilons: Floats, decay: float
 ) -> None:
     mode = flush_subnormals()  # the penalty drives unused weights into the subnormal range
-    batch = labels.shape[1]
+    _, outputs, batch = labels.shape
     last = len(table) - 1
     output = Layer(*to_fixed_tuple(table[last], _FIELDS))
     for step in range(len(labels)):
@@ -125,9 +125,10 @@ def _fit(
             if layer.pool > 1:
                 pool(layer, state.values)
 
-        for scan in range(output.windows * LANES):  # the derivative of the mean squared error
-            at = output.sums_at + scan
-            state.values[at] = 2 * (state.values[at] - labels[step, scan]) / batch if scan < batch else 0.0
+        for scan in range(output.windows * LANES):  # the derivative of the outputs' mean squared errors
+            for row in range(outputs):
+                at = output.sums_at + (scan // LANES * outputs + row) * LANES + scan % LANES
+                state.values[at] = 2 * (state.values[at] - labels[step, row, scan]) / batch if scan < batch else 0.0
 
         adam = Adam(rates[step], epsilons[step], decay)
         for index in range(last, -1, -1):

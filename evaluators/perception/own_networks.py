@@ -1,4 +1,4 @@
-"""A user's own trained estimator. It drives whether or not its graph can be read."""
+"""A user's own trained network. It drives whether or not its graph can be read."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,9 +10,20 @@ from dse.core.section import Section
 from dse.evaluators.networks.input_shapes import InputShapes
 from dse.evaluators.networks.limits import require_file
 from dse.evaluators.networks.packing import pack
-from dse.evaluators.networks.reading import Reading, is_function, named_in_errors, read_network
+from dse.evaluators.networks.reading import Reading, named_in_errors, read_network
 from dse.evaluators.networks.summary import describe
-from dse.evaluators.perception.runtimes import FileNetwork, RunnableFile
+from dse.evaluators.perception.runtimes import FileNetwork, RunnableFile, Wiring
+
+
+class FileSize(Wiring):
+    """The keys of a size that is a trained network."""
+
+    network: Path | None = None
+    onnx: Path | None = None
+    """An ONNX file with any name."""
+
+    weights: Path | None = None
+    input_shape: InputShapes = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,43 +53,51 @@ class OwnNetwork:
         return Imported(Section(f"Network {self.name}", text), {"refusal": self.refusal})
 
 
-def open_own(folder: Path, path: Path, shapes: InputShapes, beams: int, is_onnx: bool = False) -> OwnNetwork:
-    """With `is_onnx`, the file may have any name."""
+def open_own(folder: Path, given: FileSize, outputs: int, beams: int) -> OwnNetwork:
+    path = given.network or given.onnx
+    assert path
     file = folder / path
-    suffix = ".onnx" if is_onnx else file.suffix.lower()
+    suffix = ".onnx" if given.onnx else file.suffix.lower()
+    wiring = given.model_dump(include=set(Wiring.model_fields), exclude_defaults=True)
+
+    def runnable(suffix: str, content: bytes) -> RunnableFile:
+        return RunnableFile(suffix=suffix, content=content, outputs=outputs, wiring=wiring)
+
     if suffix not in (".onnx", ".tflite"):
-        return _converted(file, str(path), shapes)
-    runnable, size_bytes = _load_onnx(file) if suffix == ".onnx" else _load_tflite(file)
-    shapes = shapes or FileNetwork(runnable, beams, file.name).input_shape
+        reading = read_network(file, given.input_shape, folder / given.weights if given.weights else None)
+        return OwnNetwork(str(path), runnable(*_converted(reading, suffix)), reading.graph.weight_bytes / 1000, reading)
+    content, size_bytes = _load_onnx(file) if suffix == ".onnx" else _load_tflite(file)
+    own = runnable(suffix, content)
+    shapes = given.input_shape or FileNetwork(own, beams, file.name).input_shape
     try:
-        return OwnNetwork(str(path), runnable, size_bytes / 1000, read_network(file, shapes, suffix=suffix))
+        return OwnNetwork(str(path), own, size_bytes / 1000, read_network(file, shapes, suffix=suffix))
     except InputError as error:
-        return OwnNetwork(str(path), runnable, size_bytes / 1000, None, str(error))
+        return OwnNetwork(str(path), own, size_bytes / 1000, None, str(error))
 
 
-def _load_onnx(file: Path) -> tuple[RunnableFile, int]:
+def _load_onnx(file: Path) -> tuple[bytes, int]:
     from dse.evaluators.networks.readers.onnx.files import load_model, weight_bytes
 
     model = load_model(file)
     with named_in_errors(file.name):
-        return RunnableFile(suffix=".onnx", content=model.SerializeToString()), weight_bytes(model)
+        return model.SerializeToString(), weight_bytes(model)
 
 
-def _load_tflite(file: Path) -> tuple[RunnableFile, int]:
+def _load_tflite(file: Path) -> tuple[bytes, int]:
     from dse.evaluators.networks.readers.tflite.reader import stored_bytes
 
     require_file(file)
     content = file.read_bytes()
     with named_in_errors(file.name):
-        return RunnableFile(suffix=".tflite", content=content), stored_bytes(content)
+        return content, stored_bytes(content)
 
 
-def _converted(file: Path, path: str, shapes: InputShapes) -> OwnNetwork:
-    """A torch module or an .nnet file runs as ONNX."""
+def _converted(reading: Reading, suffix: str) -> tuple[str, bytes]:
+    """A torch module or an .nnet file runs as ONNX, and Darknet's as its graph."""
     from dse.evaluators.networks.readers.onnx.writer import to_onnx
 
-    if not is_function(file) and file.suffix.lower() != ".nnet":
-        raise InputError(f"{file.name} should be an .onnx, .tflite or .nnet file, or file.py:function")
-    reading = read_network(file, shapes)
-    runnable = RunnableFile(suffix=".onnx", content=reading.exported or to_onnx(reading.graph))
-    return OwnNetwork(path, runnable, reading.graph.weight_bytes / 1000, reading)
+    if suffix != ".cfg":
+        return ".onnx", reading.exported or to_onnx(reading.graph)
+    if not reading.graph.has_weights or reading.graph.opaque:
+        raise InputError(f"{reading.name} needs its file of weights as `weights`, and only layers that can be read")
+    return ".graph", pack(reading.graph)

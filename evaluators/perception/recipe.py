@@ -28,12 +28,12 @@ class Weights:
         return bool(np.isfinite(self.matrix).all() and np.isfinite(self.bias).all())
 
 
-def initial_weights(rng: np.random.Generator, shapes: list[LayerShape], mean_label: float) -> list[Weights]:
+def initial_weights(rng: np.random.Generator, shapes: list[LayerShape], mean_labels: Floats) -> list[Weights]:
     layers = []
     for shape in shapes:
         matrix = rng.standard_normal((shape.filters, shape.terms), np.float32) / math.sqrt(shape.terms)
         layers.append(Weights(matrix, np.zeros(shape.filters, np.float32)))
-    layers[-1].bias[:] = mean_label
+    layers[-1].bias[:] = mean_labels
     return layers
 
 

@@ -1,6 +1,6 @@
 """Labelled scans from given tracks or from random corridors, where every scan has a corridor of its own."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -9,10 +9,12 @@ import numpy as np
 from dse.core.arrays import Floats, Mask
 from dse.core.jit import njit
 from dse.evaluators.closed_loop.lidar import Scanner
-from dse.evaluators.closed_loop.scenario import Lidar
+from dse.evaluators.closed_loop.scenario import COMPONENTS, Lidar
 from dse.evaluators.closed_loop.track import Track, corridor_walls, place
 
 Tracks: TypeAlias = Sequence[dict[str, Any] | None]  # None stands for random corridors
+Places: TypeAlias = Callable[[np.random.Generator, int], tuple[Floats, Floats, Floats]]
+"""Draws so many poses: gives their walls, the poses, and their labels [name, pose]."""
 
 WIDTH_M = (1.0, 8.0)
 _SECTIONS = 4
@@ -73,14 +75,23 @@ def _across(rng: np.random.Generator, width: Floats, max_heading: float) -> tupl
 
 
 class Sampler:
-    def __init__(self, lidar: Lidar, tracks: Tracks, rng: np.random.Generator) -> None:
+    def __init__(
+        self,
+        lidar: Lidar,
+        tracks: Tracks,
+        rng: np.random.Generator,
+        places: Sequence[Places] = (),
+        names: Sequence[str] = COMPONENTS,
+    ) -> None:
+        """By default, poses lie anywhere on each track and are labelled with the truth there."""
+        self.names = names
         self._rng = rng
         given = [Track(**fields) if fields else None for fields in tracks]
-        self._sources = [partial(draw_on_track, track=track) if track else partial(draw_corridors) for track in given]
+        self._sources = places or [partial(draw_on_track, track=track) if track else draw_corridors for track in given]
         self._scanners = [Scanner(lidar, rng, track.depth_m if track else 0) for track in given]
 
     def draw(self, count: int) -> tuple[Floats, Floats]:
-        """Scans [count, beam] and their labels [component, count], from each track in turn."""
+        """Scans [count, beam] and their labels [name, count], from each track in turn."""
         parts = []
         step = len(self._sources)
         for index, (source, scanner) in enumerate(zip(self._sources, self._scanners, strict=True)):
@@ -89,7 +100,7 @@ class Sampler:
         if step == 1:
             return parts[0][0], parts[0][1].astype(np.float32)
         scans = np.empty((count, parts[0][0].shape[1]), np.float32)
-        labels = np.empty((3, count), np.float32)
+        labels = np.empty((len(self.names), count), np.float32)
         for index, part in enumerate(parts):
             scans[index::step], labels[:, index::step] = part
         return scans, labels

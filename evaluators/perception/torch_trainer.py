@@ -23,12 +23,13 @@ class TorchTrainer:
         self._optimisers = [_Adam(self._matrices, weight_decay(training)), _Adam(self._biases, 0.0)]
 
     def fit(self, first_step: int, inputs: Floats, labels: Floats) -> None:
-        """One step for each of `inputs[step, group, beam, lane]` and `labels[step, scan]`."""
-        scans = torch.from_numpy(inputs).transpose(1, 2).flatten(2)[:, :, : self._training.batch]
+        """One step for each of `inputs[step, group, beam, lane]` and `labels[step, output, scan]`."""
+        scans = by_beam(inputs, self._training.batch)
         rates = learning_rates(self._training, first_step, len(labels)).tolist()
         layers = len(self._shapes)
         for x, y, rate in zip(scans, torch.from_numpy(labels), rates, strict=True):
-            loss = functional.mse_loss(_forward(self._shapes, self._matrices, self._biases, x.contiguous()), y)
+            outputs = _forward(self._shapes, self._matrices, self._biases, x.contiguous())
+            loss = functional.mse_loss(outputs, y) * len(y)
             gradients = torch.autograd.grad(loss, [*self._matrices, *self._biases])
             self._optimisers[0].step(gradients[:layers], rate)
             self._optimisers[1].step(gradients[layers:], rate)
@@ -36,6 +37,11 @@ class TorchTrainer:
     def weights(self) -> list[Weights]:
         pairs = zip(self._matrices, self._biases, strict=True)
         return [Weights(matrix.detach().numpy(), bias.detach().numpy()[:, 0]) for matrix, bias in pairs]
+
+
+def by_beam(inputs: Floats, batch: int) -> Tensor:
+    """[step, beam, scan], from [step, group, beam, lane]."""
+    return torch.from_numpy(inputs).transpose(1, 2).flatten(2)[:, :, :batch]
 
 
 class _Adam:
@@ -76,7 +82,7 @@ def _forward(shapes: list[LayerShape], weights: list[Tensor], biases: list[Tenso
             x = x.reshape(-1, batch)
         if shape is not shapes[-1]:
             x = functional.elu(x)
-    return x[0]
+    return x
 
 
 @contextmanager

@@ -29,14 +29,7 @@ class TorchNetwork:
         self._module, self._example = _module_and_example(_call(function), given)
 
     def as_onnx(self) -> Any:
-        try:
-            with _quietly():
-                program = torch.onnx.export(self._module, self._example, dynamo=True, optimize=False, verbose=False)
-        except Exception as error:  # the user's forward() runs within
-            cause = str(error.__cause__ or error).strip().partition("\n")[0]
-            raise InputError(f"torch cannot export it: {cause}") from None
-        assert program
-        return program.model_proto
+        return _export(self._module, self._example)
 
     def open_runtime(self, outputs: list[str]) -> Runtime:
         def run(arrays: Sequence[Array]) -> dict[str, Array]:
@@ -45,6 +38,24 @@ class TorchNetwork:
             return {name: np.array(x.numpy()) for name, x in zip(outputs, _tensors_in(result), strict=True)}
 
         return Runtime(f"torch {torch.__version__}", partial(map, run), integer_slack=1)
+
+
+def export_with_free_batch(module: torch.nn.Module, example: torch.Tensor) -> bytes:
+    model = _export(module, (example,), dynamic_shapes=({0: torch.export.Dim("batch")},))
+    return model.SerializeToString()
+
+
+def _export(module: torch.nn.Module, example: tuple[torch.Tensor, ...], dynamic_shapes: Any = None) -> Any:
+    try:
+        with _quietly():
+            program = torch.onnx.export(
+                module, example, dynamo=True, optimize=False, verbose=False, dynamic_shapes=dynamic_shapes
+            )
+    except Exception as error:  # the user's forward() runs within
+        cause = str(error.__cause__ or error).strip().partition("\n")[0]
+        raise InputError(f"torch cannot export it: {cause}") from None
+    assert program
+    return program.model_proto
 
 
 def _call(function: Callable[[], Any]) -> Any:

@@ -1,0 +1,72 @@
+"""The ideal car, whose estimates are perfect, and the same car with a constant error."""
+
+from collections.abc import Sequence
+from typing import Any, TypedDict
+
+import numpy as np
+
+from dse.core.arrays import Floats
+from dse.core.errors import InputError
+from dse.core.failures import failure_from
+from dse.evaluators.closed_loop.judging import judge, kept_paths, laps_of, time_allowed
+from dse.evaluators.closed_loop.runs import Run, longest, run_with_truth
+from dse.evaluators.closed_loop.scenario import STEP_S, Scenario
+from dse.evaluators.closed_loop.track import Track
+
+
+class Ideal(TypedDict):
+    """What other runs are judged against."""
+
+    positions: Floats  # [step, car, (x, y)]
+    clearance: Floats  # [step, car], the least so far
+
+
+def drive_ideal(scenario: Scenario, fields: dict[str, Any], name: str = "") -> dict[str, Any]:
+    """With what the report draws. Deviation from a crash means nothing, so a crash here refuses the study."""
+    track = Track(**fields)
+    prefix = f"{name}: " if name else ""
+    run = _run(scenario, track)
+    if run.crashed.any():
+        raise InputError(prefix + _describe_crash(scenario, run))
+    if scenario.laps and not np.isfinite(finish_s := laps_of(scenario, track, run).finish_s).all():
+        x, y, _ = run.poses[-1, finish_s.argmax()]
+        raise InputError(
+            f"{prefix}the ideal car has not finished after {(len(run.poses) - 1) * STEP_S:.0f} s, the longest that so "
+            f"many starts may run; it is at ({x:.1f}, {y:.1f}). Change settings.controller, laps or starts"
+        )
+    ideal = Ideal(positions=run.poses[..., :2], clearance=run.clearance)
+    return {"run": ideal, "paths": kept_paths(run), "walls": track.walls, "closed": track.closed}
+
+
+def try_ideal(scenario: Scenario, fields: dict[str, Any]) -> Ideal:
+    """For settings that the user has not vouched for, in which it may crash."""
+    run = _run(scenario, Track(**fields))
+    return Ideal(positions=run.poses[..., :2], clearance=run.clearance)
+
+
+def drive_biased(scenario: Scenario, fields: dict[str, Any], ideal: Ideal, bias: Sequence[float]) -> dict[str, Any]:
+    """The run in which each estimate is off by a constant."""
+    track = Track(**fields)
+    steps = len(ideal["positions"]) - 1
+    return judge(scenario, track, run_with_truth(time_allowed(scenario, steps), track, bias, steps), ideal["positions"])
+
+
+def _run(scenario: Scenario, track: Track) -> Run:
+    try:
+        return run_with_truth(longest(scenario) if scenario.laps else scenario, track)
+    except InputError:
+        raise
+    except Exception as error:  # the user's controller runs within
+        raise InputError(f"the controller fails even with exact estimates: {failure_from(error)}") from None
+
+
+def _describe_crash(scenario: Scenario, run: Run) -> str:
+    car = run.crashed.argmax()
+    _, offset, heading = scenario.starts.triples[car]
+    contact = np.argmax(run.clearance[:, car] <= 0)
+    (x, y, _), (start_x, start_y, _) = run.poses[[contact, 0], car]
+    return (
+        f"the ideal car hits a wall at ({x:.1f}, {y:.1f}), {contact * STEP_S:.2f} s after the start at {offset:g} of "
+        f"the width with heading {heading:g} degrees, at ({start_x:.1f}, {start_y:.1f}); change settings.starts, "
+        "settings.controller or the track"
+    )
