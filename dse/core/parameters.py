@@ -3,10 +3,10 @@
 import json
 import math
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from dse.core.schema import Schema, parse
 from dse.core.values import Design as Design
 from dse.core.values import Value as Value
 from dse.core.values import is_allowed, is_finite_number, value_key, without_numpy
+
+Better: TypeAlias = Literal["lower", "higher"]
 
 MAX_VALUES = 10**15
 _ROUNDING = Decimal("1e-9")  # of a step: eleven steps of 1/11 reach 1
@@ -33,6 +35,20 @@ class Parameter:
     log: bool = False
     when: Mapping[str, tuple[Value, ...]] = field(default_factory=dict)
     count: int = 0  # 0 for a continuous range
+    better: Better | None = None  # which way an upgrade goes; by default to a larger or later value
+
+    @cached_property
+    def worst_first(self) -> tuple[Value, ...]:
+        """The listed values, so that each is an upgrade of the one before."""
+        numbers: tuple[Any, ...] = self.values
+        return tuple(sorted(numbers, reverse=self.better == "lower")) if self.better else self.values
+
+    @cached_property
+    def worst(self) -> Value:
+        """The value from which upgrades start."""
+        if self.values:
+            return self.worst_first[0]
+        return self.from_unit(1 if self.better == "lower" else 0)
 
     def at(self, index: int) -> Value:
         if self.values:
@@ -109,6 +125,7 @@ class _Spec(Schema):
     max: Any = None
     step: Any = None
     log: bool = False
+    better: Better | None = None
     when: dict[str, Any] = {}  # noqa: RUF012
 
 
@@ -122,12 +139,35 @@ def parse_parameter(name: str, given: Any) -> Parameter:
     if forms_given.count(True) != 1:
         raise InputError(f"{where}: give exactly one of choices, ordered, or min and max")
     if is_range:
-        return _range(name, spec, when)
+        return replace(_range(name, spec, when), better=spec.better)
     values = _values(where, spec.ordered if spec.choices is None else spec.choices)
+    if spec.better and not all(map(is_finite_number, values)):
+        raise InputError(f"{where}: better needs numbers; list other values under ordered, from the worst to the best")
     numeric = spec.ordered is None and all(map(is_finite_number, values))
     if numeric:
         values.sort()
-    return Parameter(name, tuple(values), numeric or spec.ordered is not None, when=when, count=len(values))
+    ordered = numeric or spec.ordered is not None
+    return Parameter(name, tuple(values), ordered, when=when, count=len(values), better=spec.better)
+
+
+def with_direction(name: str, given: Any, better: Better | None) -> Any:
+    """A study's entry for a parameter, with its problem's `better` unless it has its own."""
+    if better is None:
+        return given
+    parameter = parse_parameter(name, given)
+    if parameter.better or not all(map(is_finite_number, parameter.values)):
+        return given
+    spec = given if isinstance(given, Mapping) else {"choices": given}
+    return {**spec, "better": better}
+
+
+def laid_over(offered: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """A problem's parameters, with the study's entries in their place. Each keeps which way is better."""
+    specs = dict(offered)
+    for name, spec in given.items():
+        replaced = offered.get(name)
+        specs[name] = with_direction(name, spec, replaced.get("better") if isinstance(replaced, Mapping) else None)
+    return specs
 
 
 def _values(where: str, given: Any) -> list[Any]:
@@ -202,7 +242,10 @@ def narrowed(offered: Mapping[str, Any], given: Mapping[str, Any], wider: Mappin
         parameter = parse_parameter(name, spec)
         chosen = _among_offered(parameter, allowed[name])
         when = parameter.when or specs.get(name, {}).get("when", {})
+        better = parameter.better or specs.get(name, {}).get("better")
         specs[name] = {"ordered" if parameter.ordered else "choices": chosen, "when": when}
+        if better:
+            specs[name]["better"] = better
     left = {name: parse_parameter(name, spec).values for name, spec in specs.items()}
     for spec in specs.values():
         conditions = spec.get("when", {}).items()

@@ -70,9 +70,9 @@ class Space:
         return [p.to_unit(design[p.name]) if p.name in design else 0.5 for p in self._list]
 
     def changed(self, design: Design, changes: Mapping[str, Value]) -> Design:
-        """A parameter that the changes switch on takes its first value."""
+        """A parameter that the changes switch on takes the value from which upgrades start."""
         values = {**design, **changes}
-        return self.build(lambda p: values[p.name] if p.name in values else p.from_unit(0))
+        return self.build(lambda p: values.get(p.name, p.worst))
 
     def holds(self, design: Design) -> bool:
         try:

@@ -92,7 +92,7 @@ def study_effects(experiment: Experiment, result: Findings) -> list[Ordering]:
     """The main effects, where there is an ordering to test and every parameter is a list. Sizes are compared over the
     steps that they all have."""
     parameters = experiment.space.parameters
-    levels = {name: parameter.values for name, parameter in parameters.items() if parameter.values}
+    levels = {name: parameter.worst_first for name, parameter in parameters.items() if parameter.values}
     if not result.orderings or len(levels) < len(parameters):
         return []
     varying = [name for name in levels if len(levels[name]) > 1]

@@ -14,7 +14,7 @@ from dse.core.failures import Failure, MetricError, failure_from
 from dse.core.limits import Limit, missed_limit
 from dse.core.metric import Metric, Parts, split_result
 from dse.core.observation import Purpose
-from dse.core.parameters import Design, find_parameter
+from dse.core.parameters import Design, find_parameter, laid_over
 from dse.core.space import DesignKey, Space, design_key
 from dse.core.stages import Call, Stage
 from dse.core.unproven import Unproven
@@ -43,7 +43,7 @@ class Experiment:
         if defaults := {name: Limit(**bounds) for name, bounds in self.problem.limits.items()}:
             study = study.model_copy(update={"limits": defaults | study.limits})
         self.study = study
-        self.space = Space({**self.problem.parameters, **({} if self.problem.merged else study.parameters)})
+        self.space = Space(laid_over(self.problem.parameters, {} if self.problem.merged else study.parameters))
         self.seeds = study.search.seeds
         if self.problem.replicates:
             self.seeds = study.search.derive_seeds("search", max(map(self.problem.replicates, self.problem.designs)))

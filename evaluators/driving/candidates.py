@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from dse.core.errors import InputError, suggest
-from dse.core.parameters import Design, parse_parameter
+from dse.core.parameters import Design, parse_parameter, with_direction
 from dse.core.schema import Schema, parse
 from dse.evaluators.closed_loop.scenario import COMPONENTS, Timing
 from dse.evaluators.driving.settings import DrivingSettings
@@ -81,6 +81,12 @@ class Candidates:
         if file is None:
             return Architecture(conv=size.conv, hidden=size.hidden)
         return open_own(self._folder, file, size.input_shape, self._settings.lidar.beams, is_onnx=bool(size.onnx))
+
+
+def directed(name: str, spec: Any) -> Any:
+    """A study's entry for a parameter, in which a shorter delay or period is the upgrade."""
+    is_timing = name in _OPTIONAL and _OPTIONAL[name][0] is Timing
+    return with_direction(name, spec, "lower" if is_timing else None)
 
 
 def _own(table: type[Schema], component: str, design: Design) -> dict[str, Any]:

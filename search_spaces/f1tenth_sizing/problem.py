@@ -3,6 +3,7 @@
 from functools import partial
 
 from dse.core.problem import Problem
+from dse.evaluators.driving.candidates import directed
 from dse.evaluators.driving.sensitivity import injected_ordering, orderings, relative_errors
 from dse.evaluators.driving.stages import DRIVING_ASSUMPTIONS, DrivingStages
 from dse.evaluators.driving.trajectories import trajectory_evidence
@@ -13,9 +14,10 @@ from dse.study.definition import Study
 def build(study: Study) -> Problem:
     driving = DrivingStages(study)
     sizes = {component: {"ordered": names} for component, names in driving.sizes.items()}
+    others = {name: directed(name, spec) for name, spec in study.parameters.items() if name not in sizes}
     return Problem(
         stages=driving.drive,
-        parameters={**sizes, **{name: spec for name, spec in study.parameters.items() if name not in sizes}},
+        parameters=sizes | others,
         merged=True,
         metrics=driving.metrics,
         known=driving.candidates.known,

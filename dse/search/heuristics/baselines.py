@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import pairwise
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from dse.core.parameters import Design
 from dse.core.problem import Evaluate
 from dse.core.space import Space, design_key
 from dse.core.trial import Trial
+from dse.core.values import value_key
 from dse.search.heuristics.ladder import levels
 from dse.search.heuristics.one_at_a_time import base_design
 from dse.study.experiment import Experiment
@@ -21,9 +23,9 @@ _KNAPSACK_BUDGETS = 40
 
 
 def size_costs(experiment: Experiment, order: Sequence[str]) -> dict[str, list[float]]:
-    """For each parameter that is a size, what each of its values adds to the first known objective.
+    """For each parameter that is a size, what each of its levels adds to the first known objective.
 
-    A size is an ordered list along which that objective never improves and in the end is worse.
+    A size is an ordered list along whose upgrades that objective never improves and in the end is worse.
     """
     objectives = experiment.study.objectives
     space = experiment.space
@@ -48,11 +50,17 @@ def knapsack(
     scores: Mapping[str, float],
     errors: Mapping[str, Sequence[float]],
 ) -> list[Design]:
-    """For evenly spaced budgets, the design with the least sum of sensitivity score times error."""
+    """For evenly spaced budgets, the design with the least sum of sensitivity score times error.
+
+    `errors` are in the order of each parameter's values, and `sizes` in that of its levels.
+    """
+    space = experiment.space
     totals = np.zeros((1, 2))  # (cost, weighted error) of each undominated prefix
     choices = np.zeros((1, 0), int)
     for name, added in sizes.items():
-        options = np.column_stack([added, scores[name] * np.array(errors[name])])
+        parameter = space.parameters[name]
+        by_level = [errors[name][parameter.index(value)] for value in levels(parameter)]
+        options = np.column_stack([added, scores[name] * np.array(by_level)])
         prefix, option = np.indices((len(totals), len(options))).reshape(2, -1)
         totals = totals[prefix] + options[option]
         kept = np.array(nondominated(totals))
@@ -60,11 +68,10 @@ def knapsack(
         totals = totals[kept]
         choices = np.column_stack([choices[prefix], option])[kept]
     budgets = np.linspace(0, sum(added[-1] for added in sizes.values()), _KNAPSACK_BUDGETS)
-    space = experiment.space
     best_rows = np.searchsorted(totals[:, 0], budgets * (1 + 1e-9), "right") - 1
     designs = []
     for row in np.unique(best_rows):
-        values = {name: space.parameters[name].at(int(index)) for name, index in zip(sizes, choices[row], strict=True)}
+        values = {name: levels(space.parameters[name])[index] for name, index in zip(sizes, choices[row], strict=True)}
         designs.append(space.changed({}, values))
     return designs
 
@@ -87,9 +94,9 @@ def frontier_growth(experiment: Experiment, sizes: Sequence[str], evaluate: Eval
 def _upgrades(space: Space, design: Design, sizes: Sequence[str]) -> Iterator[Design]:
     """The design with one component a size larger, for each component that can grow."""
     for name in sizes:
-        parameter = space.parameters[name]
-        if name in design and design[name] != levels(parameter)[-1]:
-            yield space.changed(design, {name: parameter.at(parameter.index(design[name]) + 1)})
+        for value, upgrade in pairwise(levels(space.parameters[name])):
+            if name in design and value_key(design[name]) == value_key(value):
+                yield space.changed(design, {name: upgrade})
 
 
 def greedy(experiment: Experiment, order: Sequence[str], evaluate: Evaluate) -> Iterator[list[Design]]:

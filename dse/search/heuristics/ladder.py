@@ -1,6 +1,7 @@
 """The sensitivity heuristic: start small, and upgrade one parameter at a time, the most sensitive first."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from dse.core.parameters import Design, Parameter, Value
 from dse.core.space import Space
@@ -12,11 +13,17 @@ _STARTING_RUNGS = 8
 
 
 def levels(parameter: Parameter) -> list[Value]:
-    """The values that a heuristic steps through: all of a short list, and evenly spaced ones otherwise."""
+    """The values that a heuristic steps through, worst first: all of a short list, and evenly spaced ones otherwise."""
+    if parameter.values:
+        parameter = replace(parameter, values=parameter.worst_first)
     if 0 < parameter.count <= _MAX_LEVELS or not parameter.ordered:
-        return [parameter.at(index) for index in range(parameter.count)]
-    spaced = (parameter.from_unit(i / (_MAX_LEVELS - 1)) for i in range(_MAX_LEVELS))
-    return list({value_key(value): value for value in spaced}.values())
+        values = [parameter.at(index) for index in range(parameter.count)]
+    else:
+        spaced = (parameter.from_unit(i / (_MAX_LEVELS - 1)) for i in range(_MAX_LEVELS))
+        values = list({value_key(value): value for value in spaced}.values())
+    if parameter.better == "lower" and not parameter.values:
+        values.reverse()
+    return values
 
 
 def ladder(space: Space, order: Sequence[str]) -> list[Design]:
