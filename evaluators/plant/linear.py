@@ -1,12 +1,14 @@
 """A linear closed loop x' = F x + G e, whose estimates may be late."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 
 from dse.core.arrays import Floats
-from dse.evaluators.plant.deviation import deviation_metrics, sign_patterns
+from dse.evaluators.plant.deviation import deviation_metrics
+from dse.evaluators.plant.errors import EstimateError, error_runs, held_errors
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,13 +44,36 @@ class LinearLoop:
         return cls(a - b @ k, -b @ k, -b @ k, initial, radius, steps)
 
 
-def evaluate_linear(loop: LinearLoop, errors: list[float], delays: list[int]) -> dict[str, float]:
-    """The diameter is exact: 2 max over steps t and rows of |F^t| r + the sum over s < t of |F^s G| e."""
+def evaluate_linear(loop: LinearLoop, errors: Sequence[EstimateError], delays: list[int]) -> dict[str, float]:
+    """The diameter is exact: 2 max over steps t and rows of |F^t| r + the sum over s < t of |F^s G| e.
+
+    A bias moves the reachable set without widening it, so it counts only in the deviations.
+    """
     spread, gain, step_response, drift = _responses(loop, tuple(delays))
     count = len(errors)
-    bounds = np.array(errors)
-    gaps = (step_response @ (sign_patterns(count) * bounds).T).reshape(loop.steps + 1, count, -1) + drift
-    return {"diameter": float(2 * (spread + gain @ bounds).max()), **deviation_metrics(gaps)}
+    reach = gain @ [error.bound for error in errors]
+    shift = step_response @ [error.bias for error in errors] + drift.ravel()
+    if any(error.recording is not None for error in errors):
+        gaps = _response_to(loop, error_runs(errors, loop.steps), delays)
+    else:
+        gaps = (step_response @ held_errors(errors)).reshape(loop.steps + 1, count, -1)
+    return {
+        "diameter": float(2 * (spread + reach).max()),
+        "deviation_bound": float((np.abs(shift) + reach).max()),
+        **deviation_metrics(gaps + drift),
+    }
+
+
+def _response_to(loop: LinearLoop, errors: Floats, delays: list[int]) -> Floats:
+    """[step, state, run] from rest, for errors [step, state, run] that vary in time."""
+    rows = np.arange(len(delays))
+    late = np.array(delays)
+    direct = loop.closed_loop - loop.feedback
+    states = np.zeros((loop.steps + 1, *errors.shape[1:]))
+    for step in range(loop.steps):
+        seen = states[(step - late).clip(min=0), rows]
+        states[step + 1] = direct @ states[step] + loop.feedback @ seen + loop.error_input @ errors[step]
+    return states
 
 
 @lru_cache(maxsize=256)

@@ -1,6 +1,6 @@
 """A closed loop of the user's own functions, whose estimates may be late."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +8,8 @@ import numpy as np
 
 from dse.analysis.linearised import jacobian
 from dse.core.arrays import Floats
-from dse.evaluators.plant.deviation import deviation_metrics, sign_patterns
+from dse.evaluators.plant.deviation import deviation_metrics
+from dse.evaluators.plant.errors import EstimateError, error_runs
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,19 +45,21 @@ class NonlinearLoop:
         return jacobian(lambda estimate: self.advance(self.equilibrium, estimate), self.equilibrium)
 
     def trajectory(self, error: Floats, delays: list[int]) -> Floats:
-        """[step, state], with each estimate off by a constant."""
-        states = np.empty((self.steps + 1, len(error)))
-        columns = np.arange(len(error))
+        """[step, state], with the estimates off by `error[state]` throughout, or by `error[step, state]`."""
+        errors = np.broadcast_to(error, (self.steps, len(delays)))
+        states = np.empty((self.steps + 1, len(delays)))
+        columns = np.arange(len(delays))
         late = np.array(delays)
         states[0] = self.initial
         for step in range(self.steps):
-            states[step + 1] = self.advance(states[step], states[np.maximum(step - late, 0), columns] + error)
+            seen = states[np.maximum(step - late, 0), columns]
+            states[step + 1] = self.advance(states[step], seen + errors[step])
         if not np.isfinite(states).all():
             raise ArithmeticError(f"the state diverges from step {np.isfinite(states).all(axis=1).argmin()} on")
         return states
 
 
-def evaluate_nonlinear(loop: NonlinearLoop, errors: list[float], delays: list[int]) -> dict[str, float]:
+def evaluate_nonlinear(loop: NonlinearLoop, errors: Sequence[EstimateError], delays: list[int]) -> dict[str, float]:
     ideal = loop.trajectory(np.zeros(len(errors)), [0] * len(errors))
-    runs = [loop.trajectory(signs * errors, delays) - ideal for signs in sign_patterns(len(errors))]
+    runs = [loop.trajectory(run, delays) - ideal for run in np.moveaxis(error_runs(errors, loop.steps), 2, 0)]
     return deviation_metrics(np.stack(runs, axis=-1))

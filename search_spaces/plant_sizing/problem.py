@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import astuple
 from functools import partial
 
 import numpy as np
@@ -24,15 +23,22 @@ from dse.study.definition import Study
 _DIAMETER = Metric(
     "diameter", "", "modelled", "the widest side of the reachable set's bounding box at any step.", combine="max"
 )
+_DEVIATION_BOUND = Metric(
+    "deviation_bound",
+    "",
+    "modelled",
+    "the furthest that any state can get from the ideal trajectory, for all errors within their ranges.",
+    combine="max",
+)
 _DEVIATIONS = (
     Metric(
         "deviation",
         "",
         "simulated",
-        "the largest distance from the ideal trajectory under constant errors.",
+        "the largest distance from the ideal trajectory under constant or replayed errors.",
         combine="max",
     ),
-    Metric("avg_deviation", "", "simulated", "that distance, averaged over steps and the errors' signs."),
+    Metric("avg_deviation", "", "simulated", "that distance, averaged over steps and runs."),
 )
 
 
@@ -45,21 +51,24 @@ def build(study: Study) -> Problem:
             raise InputError("settings.step_s: the catalogue has latencies, so the length of a step is needed")
         if isinstance(loop, LinearLoop) and settings.k is None:
             raise InputError("the catalogue has latencies, which act through a controller; give b and k")
-    # The loop is part of the study's identity, so its results need no hash of their own.
+    # The loop and the catalogue are part of the study's identity, so results need no hash of them.
+    evaluate = partial(_evaluate, loop, catalogue, settings.step_s or 1)
     if isinstance(loop, LinearLoop):
-        stage = Stage(partial(evaluate_linear, loop), "never", in_driver=True, label="reach", identity="reach")
+        stage = Stage(evaluate, "never", in_driver=True, label="reach", identity="reach")
     else:
-        stage = Stage(partial(evaluate_nonlinear, loop), "study", label="simulate", identity="simulate")
+        stage = Stage(evaluate, "study", label="simulate", identity="simulate")
+    candidates = [list(options.values()) for options in catalogue.values()]
 
     def chosen(design: Design) -> list[Candidate]:
         return [options[str(design[state])] for state, options in catalogue.items()]
 
     def stages(design: Design, seed: int) -> Call:
-        delays = [math.ceil(c.latency_ms / 1000 / (settings.step_s or 1) - 1e-9) for c in chosen(design)]
-        return stage([candidate.error for candidate in chosen(design)], delays)
+        return stage([str(design[state]) for state in catalogue])
 
     cost = Metric(settings.cost, description="the sum of the chosen networks' costs, as in the catalogue.")
-    metrics = [cost, _DIAMETER, *_DEVIATIONS] if isinstance(loop, LinearLoop) else [cost, *_DEVIATIONS]
+    metrics = (
+        [cost, _DIAMETER, _DEVIATION_BOUND, *_DEVIATIONS] if isinstance(loop, LinearLoop) else [cost, *_DEVIATIONS]
+    )
     return Problem(
         stages,
         parameters={state: {"ordered": list(options)} for state, options in catalogue.items()},
@@ -67,16 +76,34 @@ def build(study: Study) -> Problem:
         metrics=metrics,
         known=lambda design: {settings.cost: round(math.fsum(candidate.cost for candidate in chosen(design)), 9)},
         sensitivity=partial(_linearised, loop, catalogue),
-        errors=lambda *_: {state: [c.error / _error_range(o) for c in o.values()] for state, o in catalogue.items()},
+        errors=lambda *_: {state: _relative_errors(options) for state, options in catalogue.items()},
         assumptions={
-            "Plant": "The study's own equations, with each estimate's error bounded by its catalogue entry and its "
-            "latency rounded up to whole steps. The catalogue's errors and costs are taken as given."
+            "Plant": "The study's own equations, with each estimate's error as in its catalogue entry and its "
+            "latency rounded up to whole steps. The catalogue's errors and costs are taken as given. Recorded "
+            "residuals are replayed whatever the state, and their extremes count as bounds."
         },
         identity={
             "the plant's code": digests,
-            "the catalogue": [[astuple(candidate) for candidate in options.values()] for options in catalogue.values()],
+            "the catalogue": [[(c.cost, c.error.bound, c.latency_ms) for c in listed] for listed in candidates],
+            "a bias or a recording in the catalogue": [
+                [state, name, candidate.error.bias, candidate.error.recording]
+                for state, options in catalogue.items()
+                for name, candidate in options.items()
+                if candidate.error.bias or candidate.error.recording is not None
+            ],
         },
     )
+
+
+def _evaluate(
+    loop: LinearLoop | NonlinearLoop, catalogue: dict[str, dict[str, Candidate]], step_s: float, names: list[str]
+) -> dict[str, float]:
+    chosen = [options[name] for options, name in zip(catalogue.values(), names, strict=True)]
+    errors = [candidate.error for candidate in chosen]
+    delays = [math.ceil(candidate.latency_ms / 1000 / step_s - 1e-9) for candidate in chosen]
+    if isinstance(loop, LinearLoop):
+        return evaluate_linear(loop, errors, delays)
+    return evaluate_nonlinear(loop, errors, delays)
 
 
 def _shortlisted(catalogue: dict[str, dict[str, Candidate]], study: Study) -> dict[str, dict[str, Candidate]]:
@@ -96,7 +123,11 @@ def _shortlisted(catalogue: dict[str, dict[str, Candidate]], study: Study) -> di
 
 
 def _error_range(options: dict[str, Candidate]) -> float:
-    return max(candidate.error for candidate in options.values()) or 1.0
+    return max(candidate.error.rms for candidate in options.values()) or 1.0
+
+
+def _relative_errors(options: dict[str, Candidate]) -> list[float]:
+    return [candidate.error.rms / _error_range(options) for candidate in options.values()]
 
 
 def _linearised(
@@ -106,6 +137,6 @@ def _linearised(
     scores = singular_value_shifts(loop.closed_loop, loop.feedback, ranges)
     method = (
         "The change in the closed loop's largest singular value for a relative error in one state's estimate, with "
-        "each state scaled by its error range: the largest error among its candidates."
+        "each state scaled by its error range: the largest RMS error among its candidates."
     )
     return [Ordering("linearised", "modelled", method, {s: [float(v)] for s, v in zip(catalogue, scores, strict=True)})]
