@@ -22,6 +22,7 @@ _OWN_SHARE = 0.8  # of a run; the rest overlaps the next, since a car on the out
 _STEP_BACK_M = 0.5
 _MOST_STEPS_BACK = 4
 _BEND_M = 1.0  # the length over which a bend's radius is taken
+_STRAIGHT_M = 20.0  # a larger radius is no bend
 
 
 @dataclass(frozen=True)
@@ -162,32 +163,33 @@ def _undrivable(given: Drive, track: Track, run: IdealRun) -> InputError:
     apart_m = np.linalg.norm(contacts[:, None] - contacts, axis=2)
     x, y = contacts[(apart_m < _BEND_M).sum(axis=1).argmax()]
     nearest = np.linalg.norm(track.centre[:, :2] - [x, y], axis=1).argmin()
-    around_m = track.arc_m[nearest] + np.linspace(-2 * _BEND_M, _BEND_M, 13)
-    around_m = around_m % track.arc_m[-1] if track.closed else around_m.clip(0, track.arc_m[-1])
-    _, _, right, left, direction = track.section(around_m)
-    direction = np.unwrap(direction)
-    sharpest_rad = np.abs(direction[4:] - direction[:-4]).max()
+    around_m = track.arc_m[nearest] + np.arange(-2.0, 1.1, _BEND_M / 4)  # mostly before, where the car came from
+    around_m = around_m % track.arc_m[-1] if track.closed else np.unique(around_m.clip(0, track.arc_m[-1]))
+    xs, ys, right, left, _ = track.section(around_m)
+    directions = np.unwrap(np.arctan2(np.diff(ys), np.diff(xs)))
+    radius_m = _BEND_M / np.abs(directions[4:] - directions[:-4]).max(initial=1e-9)
+    narrowest_m, widest_m = (right + left).min(), (right + left).max()
+    usual_m = np.median(track.centre[:, 2:].sum(axis=1))
     vehicle = given.vehicle
     turning_m = vehicle.wheelbase_m / math.tan(vehicle.max_steer_rad)
-    widths_m = right + left
-    usual_m = np.median(track.centre[:, 2:].sum(axis=1))
+    bend = f"the line bends with a radius of {radius_m:.2f} m there"
 
-    if widths_m.min() < vehicle.width_m + _ROOM_M:
-        cause = f"the track narrows to {widths_m.min():.2f} m there, and the car is {vehicle.width_m:g} m wide"
-    elif sharpest_rad * turning_m > _BEND_M:
+    if narrowest_m < vehicle.width_m + _ROOM_M:
+        cause = f"the track narrows to {narrowest_m:.2f} m there, and the car is {vehicle.width_m:g} m wide"
+    elif radius_m + (narrowest_m - vehicle.width_m) / 2 < turning_m:
         cause = (
-            f"the line bends with a radius of {_BEND_M / sharpest_rad:.2f} m there, and the car turns no tighter "
-            f"than {turning_m:.2f} m, which a width of {widths_m.min():.1f} m does not make up for; give the real "
-            "car's settings.vehicle.max_steer_rad, or widen the bend"
+            f"{bend}, and the car turns no tighter than {turning_m:.2f} m; give your car's "
+            "settings.vehicle.max_steer_rad, or widen the bend"
         )
-    elif widths_m.max() > 2 * usual_m:
+    elif widest_m > 2 * usual_m:
         cause = (
-            f"the track opens from its usual {usual_m:.1f} m to {widths_m.max():.1f} m there, and the car makes for "
-            "the middle; if that is a gap in a wall, close it in the image"
+            f"the track opens from its usual {usual_m:.1f} m to {widest_m:.1f} m there, and the car makes for the "
+            "middle; if that is a gap in a wall, close it in the image"
         )
     else:
+        shape = bend if radius_m < _STRAIGHT_M else "the line is straight there"
         cause = (
-            f"the track is {widths_m.min():.1f} m wide there, and the controller cannot follow it at "
+            f"{shape}, in a width of {narrowest_m:.1f} m, and the controller cannot follow it at "
             f"{given.controller.speed_m_s:g} m/s; change settings.controller"
         )
     return InputError(f"the ideal car hits a wall at ({x:.1f}, {y:.1f}): {cause}")
