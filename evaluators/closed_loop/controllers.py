@@ -1,4 +1,4 @@
-"""The shipped controllers. Each takes what it names of a batch of cars, as a user's does, and gives steering and speed."""
+"""The shipped controllers. As a user's does, each takes what it names, and gives each car's steering and speed."""
 
 import math
 

@@ -44,6 +44,10 @@ def try_ideal(scenario: Scenario, fields: dict[str, Any]) -> Ideal:
     return Ideal(positions=run.poses[..., :2], clearance=run.clearance)
 
 
+def ideal_paths(scenario: Scenario, fields: dict[str, Any]) -> Floats:
+    return kept_paths(_run(scenario, Track(**fields)))
+
+
 def drive_biased(scenario: Scenario, fields: dict[str, Any], ideal: Ideal, bias: Sequence[float]) -> dict[str, Any]:
     """The run in which each estimate is off by a constant."""
     track = Track(**fields)
@@ -64,7 +68,8 @@ def _describe_crash(scenario: Scenario, run: Run) -> str:
     car = run.crashed.argmax()
     _, offset, heading = scenario.starts.triples[car]
     contact = np.argmax(run.clearance[:, car] <= 0)
-    (x, y, _), (start_x, start_y, _) = run.poses[[contact, 0], car]
+    x, y, _ = run.poses[contact, car]
+    start_x, start_y, _ = run.poses[0, car]
     return (
         f"the ideal car hits a wall at ({x:.1f}, {y:.1f}), {contact * STEP_S:.2f} s after the start at {offset:g} of "
         f"the width with heading {heading:g} degrees, at ({start_x:.1f}, {start_y:.1f}); change settings.starts, "

@@ -62,7 +62,7 @@ def _follow(
 
 @njit(cache=True, inline="always")
 def _project(centre: Floats, piece: int, x: float, y: float) -> tuple[float, float, float]:
-    """The squared distance from that piece of the line, the share along it, and a number that is positive on its left."""
+    """The squared distance from that piece of the line, the share along it, and a number above 0 on its left."""
     dx, dy = centre[piece + 1, 0] - centre[piece, 0], centre[piece + 1, 1] - centre[piece, 1]
     px, py = x - centre[piece, 0], y - centre[piece, 1]
     share = min(max((px * dx + py * dy) / (dx * dx + dy * dy), 0.0), 1.0)

@@ -21,7 +21,6 @@ class Track:
     start_m: float = 0.0  # along the centre line
     grid: dict[str, Any] | None = None  # the map that the walls came from, for Gym
     specks: Floats | None = None  # [speck, (x, y)]: the noise that was cleared from that map
-
     speeds: Floats | None = None  # a race line's, at each point of the centre line
 
     @property

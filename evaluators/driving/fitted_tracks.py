@@ -1,6 +1,7 @@
 """Fit each scenario to its track before the study runs, and tell the reader what was chosen."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -25,7 +26,7 @@ def fit_drives(drives: Sequence[Drive], tracks: Sequence[Call]) -> tuple[list[Dr
             fitted.append(drive)
             continue
         try:
-            found = fit(drive, track.stage.load()(*track.args))
+            found = fit(drive, _computed(track))
         except InputError as error:
             if len(drives) == 1:
                 raise
@@ -33,6 +34,10 @@ def fit_drives(drives: Sequence[Drive], tracks: Sequence[Call]) -> tuple[list[Dr
         fitted.append(found.drive)
         accounts[f"track {number}"] = _account(found, f"Track of {drive.name}" if len(drives) > 1 else "Track")
     return fitted, accounts
+
+
+def _computed(call: Call) -> Any:
+    return call.stage.load()(*(_computed(each) if isinstance(each, Call) else each for each in call.args))
 
 
 def _account(found: Fit, title: str) -> Imported:
@@ -74,6 +79,8 @@ def _account(found: Fit, title: str) -> Imported:
             origin("duration_s" in given.model_fields_set, "chosen to end on the line" if shortened else "the default"),
         ],
     ]
+    if scenario.laps:
+        rows[-1] = ["laps", str(scenario.laps), "the study"]
     facts = {
         "length_m": float(track.arc_m[-1]),
         "closed": track.closed,

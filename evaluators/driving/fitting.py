@@ -10,8 +10,10 @@ import numpy as np
 from dse.core.arrays import Floats
 from dse.core.errors import InputError
 from dse.core.schema import parse
-from dse.evaluators.closed_loop.runs import try_ideal
+from dse.evaluators.closed_loop.ideal import try_ideal
+from dse.evaluators.closed_loop.pilot import function_of
 from dse.evaluators.closed_loop.scenario import MAX_PLACES, STEP_S, Scenario, Starts
+from dse.evaluators.closed_loop.speeds import speed_profile
 from dse.evaluators.closed_loop.track import Track
 from dse.evaluators.driving.settings import Drive
 
@@ -19,6 +21,7 @@ _LOOKAHEADS_M = (1.0, 0.8, 0.6, 0.5, 0.4, 1.5, 2.0, 3.0)  # in order of preferen
 _ROOM_M = 0.25  # between the ideal car and the walls, for the networks' errors
 _NEARLY = 0.9  # of the most room that any look-ahead leaves
 _OWN_SHARE = 0.8  # of a run; the rest overlaps the next, since a car on the outside of a bend gets less far
+_STARTS_OF_LAPS = 16
 _STEP_BACK_M = 0.5
 _MOST_STEPS_BACK = 4
 _BEND_M = 1.0  # the length over which a bend's radius is taken
@@ -56,15 +59,17 @@ def fit(given: Drive, fields: dict[str, Any]) -> Fit:
     scenario = drive.scenario.model_copy(update={"simulator": "numba"})
     own_starts = bool(given.starts.model_fields_set)
     lookaheads_m = _LOOKAHEADS_M
-    if "lookahead_m" in given.controller.model_fields_set:
+    if (
+        "lookahead_m" in given.controller.model_fields_set
+        or "lookahead_m" not in function_of(given.controller).arguments
+    ):
         lookaheads_m = (given.controller.lookahead_m,)
 
     runs: list[IdealRun] = []
     for lookahead_m in lookaheads_m:
         if lookahead_m > lookaheads_m[0] and any(run.room_m > runs[0].room_m for run in runs if _is_shorter(run)):
             break  # a longer one is for a car that weaves, and this one runs wide
-        controller = scenario.controller.model_copy(update={"lookahead_m": lookahead_m})
-        run = _run(scenario.model_copy(update={"controller": controller}), fields)
+        run = _run(scenario.with_controller(lookahead_m=lookahead_m), fields)
         runs.append(run if own_starts else _with_roomy_starts(run, fields))
         if runs[-1].room_m >= _ROOM_M:
             break
@@ -85,9 +90,15 @@ def _run(scenario: Scenario, fields: dict[str, Any]) -> IdealRun:
     return IdealRun(scenario, run["positions"], run["clearance"])
 
 
+def _speeds(drive: Drive, track: Track) -> Floats:
+    return speed_profile(track, drive.controller) * drive.controller.speed_scale
+
+
 def _duration_s(given: Drive, track: Track) -> float:
     """Past the end of an open line there is no ground truth, so every run must end before it."""
-    speed_m_s = given.controller.speed_m_s
+    speed_m_s = _speeds(given, track).max()
+    if given.laps and not track.closed:
+        raise InputError("settings.laps: laps and their times need a closed track, but the centre line is open")
     last_start_m = max((along_m for along_m, _, _ in given.starts.places), default=0.0)
     left_m = track.arc_m[-1] - last_start_m
     if track.closed or given.duration_s * speed_m_s <= left_m:
@@ -112,21 +123,24 @@ def _covering_starts(drive: Drive, track: Track) -> Starts:
     """
     usual = drive.scenario.starts
     poses = list(product(usual.offsets, usual.headings_deg))
-    speed_m_s = drive.controller.speed_m_s
+    speeds = _speeds(drive, track)
+    speed_m_s = speeds.min()
     travel_m = drive.duration_s * speed_m_s
     # The speed controller closes the gap to its target exponentially, which loses this much time from rest.
     lost_s = min(drive.vehicle.max_speed_m_s / (10 * drive.vehicle.max_accel_m_s2), drive.duration_s / 2)
-    span_m = track.arc_m[-1] if track.closed else track.arc_m[-1] - travel_m
+    span_m = track.arc_m[-1] if track.closed else track.arc_m[-1] - drive.duration_s * speeds.max()
     needed = math.ceil(span_m / (_OWN_SHARE * (travel_m - lost_s * speed_m_s))) + 1
 
     def spread(count: int) -> list[float]:
         return [float(along_m) for along_m in np.linspace(0, span_m, count, endpoint=not track.closed).round(2)]
 
+    if drive.laps:  # each run covers all of it
+        needed = 1
     if drive.starts.model_fields_set:
         count = min(max(needed, usual.stations), MAX_PLACES // len(poses))
         places = [(along_m, *pose) for along_m, pose in product(spread(count), poses)]
     else:
-        count = min(max(needed, len(usual.triples)), MAX_PLACES)
+        count = _STARTS_OF_LAPS if drive.laps else min(max(needed, len(usual.triples)), MAX_PLACES)
         places = [(along_m, *pose) for along_m, pose in zip(spread(count), cycle(poses))]
     return parse(Starts, {"places": list(dict.fromkeys(places))})
 
@@ -190,6 +204,6 @@ def _undrivable(given: Drive, track: Track, run: IdealRun) -> InputError:
         shape = bend if radius_m < _STRAIGHT_M else "the line is straight there"
         cause = (
             f"{shape}, in a width of {narrowest_m:.1f} m, and the controller cannot follow it at "
-            f"{given.controller.speed_m_s:g} m/s; change settings.controller"
+            f"{_speeds(given, track)[nearest]:.3g} m/s; change settings.controller"
         )
     return InputError(f"the ideal car hits a wall at ({x:.1f}, {y:.1f}): {cause}")

@@ -1,7 +1,8 @@
 """Train a policy, from scan to steering and speed, to do what the ideal car would.
 
 It first learns from the ideal car's drives, with a wandering error in the steering so that they show how to recover.
-Then it drives by itself now and again, and learns what the ideal car would have done where it went (Ross et al., DAgger).
+Then it drives by itself now and again, and learns what the ideal car would have done where it went. That is
+the DAgger of Ross et al.
 """
 
 from collections.abc import Sequence
@@ -37,7 +38,7 @@ class _Lessons:
 
     def __init__(self, scenario: Scenario, fields: dict[str, Any]) -> None:
         changes = {"simulator": "numba", "laps": None}
-        self._scenario = scenario.model_copy(update=changes).with_controller(speed_scale=1.0).lasting(_STEPS)
+        self._scenario = scenario.model_copy(update=changes).lasting(_STEPS)
         self._track = Track(**fields)
         self._poses = np.empty((0, 3))
         self._commands = np.empty((len(COMMANDS), 0))

@@ -1,6 +1,7 @@
-"""The stages that train the estimators and drive with them, and how they connect."""
+"""The stages that train a design's networks and drive with them, and how they connect."""
 
 from collections.abc import Sequence
+from itertools import cycle
 from typing import Any
 
 from dse.core.imported import Imported
@@ -8,148 +9,189 @@ from dse.core.metric import Metric
 from dse.core.parameters import Design
 from dse.core.schema import parse
 from dse.core.stages import Call, Stage
-from dse.evaluators.closed_loop.map_files import read_map_spec
-from dse.evaluators.closed_loop.scenario import COMPONENTS, Corridor, Timing
-from dse.evaluators.closed_loop.waypoints import find_centre_line, read_centre_line
-from dse.evaluators.driving.candidates import Candidates
-from dse.evaluators.driving.metrics import METRICS, WORST_SCENARIO
+from dse.evaluators.closed_loop.scenario import Timing
+from dse.evaluators.driving.candidates import Candidate, Candidates, outputs_by_network
+from dse.evaluators.driving.controls import Controls, estimates_read, with_function
+from dse.evaluators.driving.grounds import Ground, fitted, open_ground, varied
+from dse.evaluators.driving.metrics import LAP_METRICS, METRICS, WORST_SCENARIO
 from dse.evaluators.driving.settings import Drive, DrivingSettings
 from dse.evaluators.driving.variations import variations
-from dse.evaluators.perception.architecture import Architecture
 from dse.evaluators.perception.own_networks import OwnNetwork
 from dse.study.definition import Study
+from dse.study.own_function import OwnFunction
 
-_CORRIDOR = Stage("dse.evaluators.closed_loop.track:corridor_track")
-_CIRCUIT = Stage("dse.evaluators.closed_loop.circuit:generate_circuit")
-_MAP = Stage("dse.evaluators.closed_loop.occupancy:map_track")
 _TRAIN = Stage("dse.evaluators.perception.training:train_together", label="train")
+_IMITATE = Stage("dse.evaluators.driving.imitation:imitate", label="train")
 _ADOPT = Stage("dse.evaluators.perception.inference:adopt")
 _AS_ONNX = Stage("dse.evaluators.perception.inference:as_onnx", reuse="never", in_driver=True)
 _DRIVE = Stage("dse.evaluators.driving.with_networks:drive")
-_DRIVE_IDEAL = Stage("dse.evaluators.closed_loop.runs:drive_ideal")
-_DRIVE_BIASED = Stage("dse.evaluators.closed_loop.runs:drive_biased")
-_TRY_IDEAL = Stage("dse.evaluators.closed_loop.runs:try_ideal")
+_DRIVE_IDEAL = Stage("dse.evaluators.closed_loop.ideal:drive_ideal")
+_DRIVE_BIASED = Stage("dse.evaluators.closed_loop.ideal:drive_biased")
+_TRY_IDEAL = Stage("dse.evaluators.closed_loop.ideal:try_ideal")
 _DRIVE_ELSEWHERE = Stage("dse.evaluators.driving.with_networks:drive_where_possible")
-_COMBINE_ELSEWHERE = Stage(
-    "dse.evaluators.closed_loop.deviation:over_possible_scenarios", reuse="never", in_driver=True
-)
-_COMBINE = Stage("dse.evaluators.closed_loop.deviation:over_scenarios", reuse="never", in_driver=True)
+_COMBINE_ELSEWHERE = Stage("dse.evaluators.closed_loop.summary:over_possible_scenarios", reuse="never", in_driver=True)
+_COMBINE = Stage("dse.evaluators.closed_loop.summary:over_scenarios", reuse="never", in_driver=True)
+_AS_SET: Design = {}  # changes none of the controller's settings
 
 DRIVING_ASSUMPTIONS = {
-    "Closed loop": "A bicycle model in steps of 10 ms at a set speed, steered by pure pursuit from the three estimates "
-    "alone. The LiDAR sees only walls, with Gaussian noise. Deviation from given starts is no proof of safety.",
-    "Estimators": "Trained on simulated scans of the same kind of track, unless they are the user's own files.",
+    "Closed loop": "A bicycle model in steps of 10 ms. The LiDAR sees only walls, with Gaussian noise and any dropped "
+    "rays. The car's speed and its place on a speed profile are known exactly. Runs from given starts are no proof of "
+    "safety.",
+    "Estimators": "Trained on simulated scans of the study's training tracks, or else of the same kind of track as it "
+    "drives on, unless they are the user's own files.",
 }
 
 
 class DrivingStages:
     def __init__(self, study: Study) -> None:
-        self.settings = parse(DrivingSettings, study.settings, "settings")
-        self.candidates = Candidates(self.settings, study.parameters, study.folder)
+        self.settings = settings = parse(DrivingSettings, study.settings, "settings")
+        self.controls = Controls(settings.controller, study.parameters)
+        drives = [self._prepared(drive, study) for drive in settings.drives()]
+        read = [name for drive in drives for name in estimates_read(drive.controller)]
+        outputs = outputs_by_network(settings, study.parameters, read)
+        self.candidates = Candidates(settings, study.parameters, study.folder, outputs, self.controls.offered)
         self.sizes = self.candidates.sizes
-        drives = self.settings.drives()
         self.names = [drive.name if len(drives) > 1 else "" for drive in drives]
-        self.tracks = [_track(drive, study) for drive in drives]
-        self._tracks_read: dict[str, Imported] = {}
-        if not all(drive.on_corridor for drive in drives):  # a study of a corridor opens without Numba
-            from dse.evaluators.driving.fitted_tracks import fit_drives
-
-            drives, self._tracks_read = fit_drives(drives, self.tracks)
-        self.scenarios = [drive.scenario for drive in drives]
+        self._grounds, self._tracks_read = fitted([open_ground(drive, study.folder) for drive in drives])
+        self.scenarios = [ground.scenario for ground in self._grounds]
+        self.tracks = [ground.track for ground in self._grounds]
         self.ideals = list(map(_DRIVE_IDEAL, self.scenarios, self.tracks, self.names))
-        # The networks learn every distinct track. For a corridor they learn random corridors instead.
-        places = {
-            (d.circuit, d.map, d.centre_line): None if d.on_corridor else t
-            for d, t in zip(drives, self.tracks, strict=True)
-        }
-        self._training_tracks = list(places.values())
-        self._variations = [
-            (drive.scenario, places[drive.circuit, drive.map, drive.centre_line] or _track(drive, study))
-            for drive in variations(drives)
-        ]
+
+        others = variations([ground.drive for ground in self._grounds])
+        self._variations = [varied(ground, drive, study.folder) for drive, ground in zip(others, cycle(self._grounds))]
+        self._schools = self._open_schools(study)
+        # For a corridor, estimators learn random corridors instead.
+        self._training_tracks = [None if each.drive.on_corridor else each.bare_track for each in self._schools]
+
+    def _prepared(self, drive: Drive, study: Study) -> Drive:
+        """A study that judges by laps drives one, unless it says how many."""
+        judged = {*study.objectives, *study.limits, *study.pick.limits}
+        if not drive.laps and any(metric.name in judged for metric in LAP_METRICS):
+            drive = drive.model_copy(update={"laps": 1})
+        return self.controls.applied(with_function(drive, study.folder), self.controls.gentlest)
+
+    def _open_schools(self, study: Study) -> list[Ground]:
+        """Where the networks learn: by default on each distinct track of the scenarios. The ideal car that teaches a
+        policy on a training track is the first scenario's."""
+        schools = []
+        first = self._grounds[0].drive
+        for drive in self.settings.training_drives():
+            track = {key: getattr(drive, key) for key in ("corridor", "circuit", "map", "centre_line", "race_line")}
+            schools.append(open_ground(first.model_copy(update={**track, "laps": None}), study.folder))
+        by_place: dict[Any, Ground] = {}
+        for ground in schools or self._grounds:
+            by_place.setdefault(ground.place, ground)
+        return list(by_place.values())
 
     @property
     def files(self) -> list[tuple[str, OwnNetwork]]:
-        """The users' networks, each with the component that it is a candidate for."""
-        candidates = ((c, self.candidates.of_size(size)) for c, sizes in self.sizes.items() for size in sizes)
-        return [(component, network) for component, network in candidates if isinstance(network, OwnNetwork)]
+        """The users' trained networks, each with the name of the network that it is a size of."""
+        return [(name, each) for name, each in self._every_candidate() if isinstance(each, OwnNetwork)]
+
+    @property
+    def modules(self) -> list[OwnFunction]:
+        return [each for _, each in self._every_candidate() if isinstance(each, OwnFunction)]
+
+    def _every_candidate(self) -> list[tuple[str, Candidate]]:
+        return [(name, self.candidates.sized(name, size)) for name, sizes in self.sizes.items() for size in sizes]
 
     @property
     def metrics(self) -> list[Metric]:
+        metrics = list(METRICS)
         if len(self.scenarios) > 1:
-            return [*METRICS, WORST_SCENARIO]
-        return list(METRICS)
+            metrics.append(WORST_SCENARIO)
+        if any(scenario.laps for scenario in self.scenarios):
+            metrics += LAP_METRICS
+        return metrics
 
     @property
     def preflight(self) -> list[Call]:
-        return [*self.ideals, *(self.obtain(component, file, 0) for component, file in self.files)]
+        return [*self.ideals, *(self.obtain(name, file, 0) for name, file in self.files)]
 
     @property
     def identity(self) -> dict[str, Any]:
-        return {"a track": [track.args for track in self.tracks], "a network's file": [n.file for _, n in self.files]}
+        return {
+            "a track": [ground.identity for ground in (*self._grounds, *self._schools)],
+            "a network's file": [network.file for _, network in self.files],
+            "a module or the controller": [self.modules, [each.controller.function for each in self.scenarios]],
+        }
 
     @property
     def imported(self) -> dict[str, Imported]:
         return self._tracks_read | {network.path: network.imported for _, network in self.files}
 
-    def obtain(self, component: str, network: Architecture | OwnNetwork, seed: int) -> Call:
-        """Gives `network` and its held-out `mse`, by training or from the file."""
+    def obtain(self, name: str, candidate: Candidate, seed: int, design: Design = _AS_SET) -> Call:
+        """Gives `network` and, for an estimator, each output's held-out `mse`. A policy imitates the design's
+        ideal car."""
         settings = self.settings
-        if isinstance(network, OwnNetwork):
-            return _ADOPT(network.file, network.packed, network.name, component, settings.lidar, self._training_tracks)
-        components = self._trained_with(component, network)
-        return _TRAIN(components, network, settings.lidar, settings.training, seed, self._training_tracks)[component]
+        outputs = self.candidates.outputs[name]
+        if isinstance(candidate, OwnNetwork):
+            file = candidate.file, candidate.packed, candidate.name
+            return _ADOPT(*file, outputs, settings.lidar, self._training_tracks)
+        course = candidate, settings.lidar, settings.training, seed
+        if self.candidates.is_policy:
+            teachers = [self.controls.applied(school.scenario, design) for school in self._schools]
+            unscaled = [teacher.with_controller(speed_scale=1.0) for teacher in teachers]
+            return _IMITATE(outputs, *course, unscaled, [school.track for school in self._schools])
+        return _TRAIN(self._trained_with(name, candidate), *course, self._training_tracks)[name]
 
-    def _trained_with(self, component: str, network: Architecture) -> list[str]:
-        """The components that list one architecture among their sizes share a stage, and so its draw of scans."""
-        listing = [c for c in COMPONENTS if network in map(self.candidates.of_size, self.sizes[c])]
-        return listing if component in listing else [component]
+    def _trained_with(self, name: str, candidate: Candidate) -> dict[str, tuple[str, ...]]:
+        """The networks that list one architecture among their sizes share a stage, and so its draw of scans. A module
+        trains alone, since it may draw random numbers as it runs."""
+        listing = [other for other, each in self._every_candidate() if each == candidate]
+        together = listing if name in listing and not isinstance(candidate, OwnFunction) else [name]
+        return {each: self.candidates.outputs[each] for each in together}
 
-    def train(self, component: str, size: str, seed: int) -> Call:
-        return self.obtain(component, self.candidates.of_size(size), seed)
+    def train(self, name: str, size: str, seed: int) -> Call:
+        return self.obtain(name, self.candidates.sized(name, size), seed)
+
+    def _obtained(self, design: Design, seed: int) -> dict[str, Call]:
+        return {name: self.obtain(name, self.candidates.network(name, design), seed, design) for name in self.sizes}
 
     def networks(self, design: Design, seed: int) -> list[Call]:
-        return [self.obtain(c, self.candidates.network(c, design), seed)["network"] for c in COMPONENTS]
+        return [each["network"] for each in self._obtained(design, seed).values()]
 
     def timings(self, design: Design) -> list[Timing]:
-        return [self.candidates.timing(component, design) for component in COMPONENTS]
+        return [self.candidates.timing(name, design) for name in self.sizes]
 
     def drive(self, design: Design, seed: int) -> Call:
-        return self.drive_with(self.networks(design, seed), self.timings(design), seed)
+        return self.drive_with(self.networks(design, seed), self.timings(design), seed, design)
 
-    def drive_with(self, networks: Sequence[Call], timings: Any, seed: int) -> Call:
-        return self._in_every_scenario(_DRIVE, networks, timings, seed)
+    def drive_with(self, networks: Sequence[Call], timings: Any, seed: int, design: Design = _AS_SET) -> Call:
+        """`design` may change the controller's settings."""
+        runs = []
+        for usual, track, vouched in zip(self.scenarios, self.tracks, self.ideals, strict=True):
+            scenario = self.controls.applied(usual, design)
+            ideal = vouched["run"] if scenario == usual else _TRY_IDEAL(scenario, track)
+            runs.append(_DRIVE(scenario, track, ideal, networks, timings, seed, self._outputs))
+        return _COMBINE(runs)
 
-    def drive_elsewhere(self, networks: Sequence[Call], timings: Any, seed: int) -> Call:
+    def drive_elsewhere(self, networks: Sequence[Call], timings: Any, seed: int, design: Design = _AS_SET) -> Call:
         """In variations of the study's scenarios, for choosing among the seeds' networks."""
-        runs = [_DRIVE_ELSEWHERE(*place, _TRY_IDEAL(*place), networks, timings, seed) for place in self._variations]
+        places = [(self.controls.applied(each.scenario, design), each.track) for each in self._variations]
+        runs = [_DRIVE_ELSEWHERE(*each, _TRY_IDEAL(*each), networks, timings, seed, self._outputs) for each in places]
         return _COMBINE_ELSEWHERE(runs)
 
     def drive_biased(self, bias: Sequence[float]) -> Call:
-        return self._in_every_scenario(_DRIVE_BIASED, list(bias))
+        each = zip(self.scenarios, self.tracks, self.ideals, strict=True)
+        return _COMBINE([_DRIVE_BIASED(scenario, track, ideal["run"], list(bias)) for scenario, track, ideal in each])
 
     def network_files(self, design: Design, seed: int) -> dict[str, Call | bytes]:
-        """A user's own network is written as it was given."""
+        """A user's own trained network is written as it was given."""
         files: dict[str, Call | bytes] = {}
-        for component, trained in zip(COMPONENTS, self.networks(design, seed), strict=True):
-            network = self.candidates.network(component, design)
-            if isinstance(network, OwnNetwork):
-                files[component + network.file["suffix"]] = network.file["content"]
+        for name, obtained in self._obtained(design, seed).items():
+            candidate = self.candidates.network(name, design)
+            if isinstance(candidate, OwnNetwork):
+                files |= {name + suffix: content for suffix, content in candidate.emitted.items()}
+            elif isinstance(candidate, OwnFunction):
+                files[f"{name}.onnx"] = obtained["onnx"]
             else:
-                files[f"{component}.onnx"] = _AS_ONNX(trained)
+                files[f"{name}.onnx"] = _AS_ONNX(obtained["network"])
         return files
 
     def as_onnx(self, networks: Sequence[Call]) -> dict[str, Call]:
-        return {f"{c}.onnx": _AS_ONNX(network) for c, network in zip(COMPONENTS, networks, strict=True)}
+        return {f"{name}.onnx": _AS_ONNX(network) for name, network in zip(self.sizes, networks, strict=True)}
 
-    def _in_every_scenario(self, stage: Stage, *more: Any) -> Call:
-        each = zip(self.scenarios, self.tracks, self.ideals, strict=True)
-        return _COMBINE([stage(scenario, track, ideal["positions"], *more) for scenario, track, ideal in each])
-
-
-def _track(drive: Drive, study: Study) -> Call:
-    if drive.map:
-        spec, image = read_map_spec(study.folder / drive.map)
-        line = study.folder / drive.centre_line if drive.centre_line else find_centre_line(study.folder / drive.map)
-        return _MAP(spec, image, *read_centre_line(line))
-    return _CIRCUIT(drive.circuit) if drive.circuit else _CORRIDOR(drive.corridor or Corridor())
+    @property
+    def _outputs(self) -> list[tuple[str, ...]]:
+        return list(self.candidates.outputs.values())

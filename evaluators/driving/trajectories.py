@@ -8,10 +8,13 @@ from dse.core.arrays import Floats
 from dse.core.drawing import BLUE, VERMILION, literal
 from dse.core.problem import Compute
 from dse.core.section import Section
+from dse.core.stages import Stage
 from dse.core.trial import Trial
+from dse.evaluators.closed_loop.summary import CONFIDENCE, crash_rate_bound
 from dse.evaluators.driving.stages import DrivingStages
 
 _MARGIN_M = 1.5
+_IDEAL_PATHS = Stage("dse.evaluators.closed_loop.ideal:ideal_paths")
 
 
 def trajectory_evidence(driving: DrivingStages, result: Findings, trial: Trial, compute: Compute) -> list[Section]:
@@ -19,9 +22,28 @@ def trajectory_evidence(driving: DrivingStages, result: Findings, trial: Trial, 
     runs = [(run, index) for kept in result.evidence(trial) if kept for index, run in enumerate(kept.get("runs", []))]
     if not runs:
         return []
-    run, index = max(runs, key=lambda pair: pair[0]["avg_deviation_m"])
-    title = in_scenario(driving.names[index], f"worst seed: {run['avg_deviation_m']:.3f} m on average (simulated)")
-    return [Section("Trajectories", figures=[trajectory_figure(compute(driving.ideals[index]), [(title, run)])])]
+    run, index = max(runs, key=lambda pair: pair[0]["cross_track_m"])
+    title = in_scenario(driving.names[index], f"worst seed: {run['cross_track_m']:.3f} m off the path (simulated)")
+    figure = trajectory_figure([(title, ideal_of(driving, index, trial, compute), run)])
+    return [Section("Trajectories", [_crash_rate([run for run, _ in runs])], figures=[figure])]
+
+
+def ideal_of(driving: DrivingStages, index: int, trial: Trial, compute: Compute) -> dict[str, Any]:
+    """With the paths of the design's own ideal car, where the study searches the controller's settings."""
+    ideal: dict[str, Any] = compute(driving.ideals[index])
+    scenario = driving.controls.applied(driving.scenarios[index], trial.design)
+    if scenario == driving.scenarios[index]:
+        return ideal
+    return ideal | {"paths": compute(_IDEAL_PATHS(scenario, driving.tracks[index]))}
+
+
+def _crash_rate(runs: Sequence[dict[str, Any]]) -> str:
+    crashes, count, driven_m = (sum(run[key] for run in runs) for key in ("collisions", "runs", "driven_m"))
+    return (
+        f"On these seeds the car touched a wall in {crashes:.0f} of {count:,} simulated runs, {driven_m / 1000:.2g} km "
+        f"in all. If such runs are independent, at most {crash_rate_bound(crashes, count):.1%} of them end in a crash, "
+        f"with {CONFIDENCE:.0%} confidence. Other starts, tracks or a real car may do worse."
+    )
 
 
 def in_scenario(name: str, title: str) -> str:
@@ -29,8 +51,9 @@ def in_scenario(name: str, title: str) -> str:
     return f"{name}, {title}" if name else title
 
 
-def trajectory_figure(ideal: dict[str, Any], panels: Sequence[tuple[str, dict[str, Any]]]) -> dict[str, Any]:
-    """One panel for each title and run, side by side on the scenario's walls."""
+def trajectory_figure(panels: Sequence[tuple[str, dict[str, Any], dict[str, Any]]]) -> dict[str, Any]:
+    """One panel for each title, ideal car and run, side by side on the scenario's walls."""
+    ideal = panels[0][1]
     points = (ideal["walls"] if ideal["closed"] else ideal["paths"]).reshape(-1, 2)
     low, high = (points.min(axis=0) - _MARGIN_M).tolist(), (points.max(axis=0) + _MARGIN_M).tolist()
     width_px = 1000 / len(panels) - 40
@@ -41,7 +64,7 @@ def trajectory_figure(ideal: dict[str, Any], panels: Sequence[tuple[str, dict[st
         "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "top", "yref": "container"},
         "annotations": [],
     }
-    for column, (title, run) in enumerate(panels):
+    for column, (title, ideal, run) in enumerate(panels):
         suffix = str(column + 1) if column else ""
         crashes = run["paths"][run["crashed"], -1:]
         for trace in (

@@ -94,7 +94,7 @@ class NetworkDriver:
         first, last, share = map(np.column_stack, zip(*(scans_used(timing, steps) for timing in timings), strict=True))
         self._wanted = np.zeros((steps, len(networks)), bool)
         self._wanted[first, np.arange(len(networks))] = self._wanted[last, np.arange(len(networks))] = True
-        self._scanning, self._blending = (each.any(axis=1).tolist() for each in (self._wanted, share))
+        self._scanning, self._blending = (set(np.nonzero(each)[0].tolist()) for each in (self._wanted, share))
 
         # A row for each component or command. One that no network gives is never read, and repeats the first.
         rows = np.array([names.index(name) if name in names else 0 for name in (COMMANDS if is_policy else COMPONENTS)])
@@ -105,10 +105,10 @@ class NetworkDriver:
         self._shares = share[:, sources, None]
 
     def command(self, step: int, simulator: Simulator) -> Command:
-        if self._scanning[step]:
+        if step in self._scanning:
             self._networks.estimate(simulator.scans(), self._wanted[step], self._history[step])
         answers: Floats = self._flat_history.take(self._old_rows[step], axis=0)
-        if self._blending[step]:
+        if step in self._blending:
             answers += self._shares[step] * (self._flat_history.take(self._new_rows[step], axis=0) - answers)
         if self._pilot:
             return self._pilot.command(answers, simulator)

@@ -26,6 +26,7 @@ from dse.evaluators.networks.summary import describe
 from dse.evaluators.perception.own_networks import OwnNetwork
 from dse.evaluators.timing.deadlines import Figure, resting_on
 from dse.study.definition import Study
+from dse.study.own_function import OwnFunction
 
 _WITHOUT_A_BOUND = (
     "A bound needs a quiet machine, and more samples or a larger probability: dse profile-gpu --seconds and "
@@ -59,6 +60,8 @@ class Platform:
             self.driving = DrivingStages(study.model_copy(update={"settings": settings.driving, "parameters": own}))
         except InputError as error:
             raise InputError(str(error).replace("settings", "settings.driving", 1)) from None
+        if not self.driving.candidates.is_the_papers or self.driving.modules:
+            raise InputError("settings.driving: on a GPU, each estimate has a network of its own, and none is a module")
         self.settings = settings
         self.nominal = find_device(settings.device, study.folder)
         self.technology = find_technology(settings.technology, study.folder)
@@ -119,6 +122,7 @@ class Platform:
     def _estimator(self, component: str, size: Any) -> Tenant:
         network = self.driving.candidates.of_size(size)
         settings = self.driving.settings
+        assert not isinstance(network, OwnFunction)
         if not isinstance(network, OwnNetwork):
             workload = workload_of(network.chain(settings.lidar.beams).graph)
         elif network.reading:
@@ -126,7 +130,10 @@ class Platform:
         else:
             raise InputError(f"the GPU's latency model needs a network's graph, but {network.refusal}")
         return Tenant(
-            component, workload, getattr(settings.timing, component).period_ms, self.settings.estimator_deadline_ms
+            component,
+            workload,
+            self.driving.candidates.timing(component, {}).period_ms,
+            self.settings.estimator_deadline_ms,
         )
 
     def every_tenant(self) -> list[Tenant]:
@@ -160,7 +167,7 @@ class Platform:
 
     def timings(self, delays_ms: Mapping[str, float]) -> list[dict[str, float]]:
         """A delay in the settings, such as the sensor's own, comes on top."""
-        given = [getattr(self.driving.settings.timing, component) for component in COMPONENTS]
+        given = [self.driving.candidates.timing(component, {}) for component in COMPONENTS]
         grid = [math.ceil(delays_ms[component] / _DELAY_GRID_MS) * _DELAY_GRID_MS for component in COMPONENTS]
         return [
             {"delay_ms": t.delay_ms + delay, "period_ms": t.period_ms} for t, delay in zip(given, grid, strict=True)

@@ -75,7 +75,7 @@ class ModuleTrainer:
         self._outputs = outputs
         self._training = training
         learned = [each for each in self._built.module.parameters() if each.requires_grad]
-        groups = [
+        groups: list[dict[str, Any]] = [
             {"params": [each for each in learned if each.ndim > 1], "weight_decay": weight_decay(training)},
             {"params": [each for each in learned if each.ndim <= 1]},
         ]

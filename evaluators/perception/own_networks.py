@@ -1,6 +1,6 @@
 """A user's own trained network. It drives whether or not its graph can be read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -37,6 +37,13 @@ class OwnNetwork:
     refusal: str = ""
     """Why there is no reading."""
 
+    originals: dict[str, bytes] = field(default_factory=dict)
+    """By suffix, where `file` is in no format of the user's."""
+
+    @property
+    def emitted(self) -> dict[str, bytes]:
+        return self.originals or {self.file["suffix"]: self.file["content"]}
+
     @property
     def name(self) -> str:
         return Path(self.path).name
@@ -64,8 +71,11 @@ def open_own(folder: Path, given: FileSize, outputs: int, beams: int) -> OwnNetw
         return RunnableFile(suffix=suffix, content=content, outputs=outputs, wiring=wiring)
 
     if suffix not in (".onnx", ".tflite"):
-        reading = read_network(file, given.input_shape, folder / given.weights if given.weights else None)
-        return OwnNetwork(str(path), runnable(*_converted(reading, suffix)), reading.graph.weight_bytes / 1000, reading)
+        weights = folder / given.weights if given.weights else None
+        reading = read_network(file, given.input_shape, weights)
+        originals = {".cfg": file.read_bytes(), ".weights": weights.read_bytes()} if weights else {}
+        own = runnable(*_converted(reading, suffix))
+        return OwnNetwork(str(path), own, reading.graph.weight_bytes / 1000, reading, originals=originals)
     content, size_bytes = _load_onnx(file) if suffix == ".onnx" else _load_tflite(file)
     own = runnable(suffix, content)
     shapes = given.input_shape or FileNetwork(own, beams, file.name).input_shape
