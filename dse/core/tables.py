@@ -102,7 +102,7 @@ def read_table(file: Path, required: Sequence[str]) -> Sheet:
     for delimiter, read in readings(file):
         rows = enumerate(read(), 1)
         for _, row in islice(rows, HEADER_WITHIN):
-            names = [str(clean(cell)).lstrip("# ") for cell in row]
+            names = _names_in(row)
             if wanted <= set(map(fold, names)):
                 return sheet_from(file, names, rows, delimiter)
             nearest = max(nearest, names, key=lambda ns: (len(wanted & set(map(fold, ns))), len(ns)))
@@ -110,23 +110,20 @@ def read_table(file: Path, required: Sequence[str]) -> Sheet:
     raise InputError(f"{file.name}: column {missing!r} is missing; {suggest(missing, filter(None, nearest))}")
 
 
-def read_unheaded(file: Path) -> Sheet | None:
-    """A table of numbers in two or more columns, which are named 1, 2 and so on. None if it has a header, or is no
-    such table. Spaces may separate the columns too, as NumPy writes them."""
-    ways = list(readings(file))
-    if ways and ways[0][0]:
-        ways.append((" ", partial(_csv_rows, file, read_text(file), " ")))
-    for delimiter, read in ways:
-        above = 0  # cells in the row before
-        for index, row in enumerate(islice(read(), HEADER_WITHIN)):
-            cells = [cell for cell in map(clean, row) if cell != ""]
-            if len(cells) >= 2 and all(map(is_number, cells)):
-                if above >= len(cells) and delimiter != " ":
-                    return None
-                names = ["" if clean(cell) == "" else str(place) for place, cell in enumerate(row, 1)]
-                return sheet_from(file, names, islice(enumerate(read(), 1), index, None), delimiter)
-            above = len(cells) or above
-    return None
+def has_header(file: Path, required: Sequence[str]) -> bool:
+    """Whether `read_table` would find these columns."""
+    wanted = set(map(fold, required))
+    rows = (row for _, read in readings(file) for row in islice(read(), HEADER_WITHIN))
+    return any(wanted <= set(map(fold, _names_in(row))) for row in rows)
+
+
+def _names_in(row: Sequence[Any]) -> list[str]:
+    return [str(clean(cell)).lstrip("# ") for cell in row]
+
+
+def spaced_reading(file: Path) -> "Reading":
+    """With spaces between the columns, as NumPy writes them."""
+    return " ", partial(_csv_rows, file, read_text(file), " ")
 
 
 def is_number(cell: Any) -> bool:

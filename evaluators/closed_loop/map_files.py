@@ -1,10 +1,10 @@
 """A ROS map_server description of a user's track."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import yaml
-from pydantic import Field, PositiveFloat
+from pydantic import Field, PositiveFloat, field_validator
 
 from dse.core.errors import InputError
 from dse.core.nesting import TOO_DEEP, pasting_hint
@@ -21,6 +21,11 @@ class MapSpec(Schema):
     occupied_thresh: float = Field(0.65, ge=0, le=1)
     free_thresh: float = Field(0.196, ge=0, le=1)
     mode: Literal["trinary", "scale", "raw"] = "trinary"
+
+    @field_validator("mode", mode="before")
+    @classmethod
+    def _in_any_case(cls, mode: Any) -> Any:
+        return mode.lower() if isinstance(mode, str) else mode
 
 
 def read_map_spec(file: Path) -> tuple[MapSpec, Path]:

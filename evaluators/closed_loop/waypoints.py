@@ -1,7 +1,6 @@
 """A user's waypoints: a centre line, or a race line with speeds."""
 
 import json
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,7 +8,8 @@ import numpy as np
 
 from dse.core.arrays import Floats, Mask
 from dse.core.errors import InputError
-from dse.core.tables import Sheet, read_table, read_text, read_unheaded
+from dse.core.tables import Sheet, has_header, read_table, read_text
+from dse.core.unheaded import read_unheaded
 
 _MAX_LENGTH_M = 20_000
 _SAME_PLACE_M = 1e-6
@@ -77,7 +77,7 @@ def _read_sheet(file: Path, forza_key: str) -> Sheet:
     if file.suffix.lower() == ".json":
         return _read_forza(file, forza_key)
     for names in _POSITION_NAMES:
-        with suppress(InputError):
+        if has_header(file, names):
             return read_table(file, names)
     sheet = read_unheaded(file)
     if sheet is None:

@@ -68,6 +68,20 @@ def test_a_centre_line_is_not_taken_for_a_race_line(letters, header, message):
         read_race_line(file)
 
 
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (",1,3\n2,2,3\n3,4,3\n", "line 1, column x: is blank"),
+        ("0,inf,3\n2,2,3\n3,4,3\n", "line 1, column y: 'inf' is not a finite number"),
+        ("x,y\n0,0\n1,1,1\n", "line 3: has 3 cells, but the header has 2"),
+        ("east,north\n0,0\n1,1\n", "column 'x_m' is missing"),
+    ],
+)
+def test_a_faulty_row_is_named(text, message):
+    with pytest.raises(dse.InputError, match=message):
+        read_centre_line(write("line.csv", text))
+
+
 def test_a_header_makes_low_numbers_speeds():
     assert read_race_line(table("xyw", "x,y,v\n")) == pytest.approx(columns("xyw"), abs=1e-6)
 
