@@ -1,6 +1,7 @@
 """Fit the settings that a study leaves open to its track: the duration, the starts and the look-ahead."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import cycle, product
 from typing import Any
@@ -15,7 +16,8 @@ from dse.evaluators.closed_loop.scenario import MAX_PLACES, STEP_S, Scenario, St
 from dse.evaluators.closed_loop.track import Track
 from dse.evaluators.driving.settings import Drive
 
-_LOOKAHEADS_M = (1.0, 0.8, 0.6, 0.5, 0.4, 1.5, 2.0, 3.0)  # in order of preference
+_SHORTER_LOOKAHEADS_M = (0.8, 0.6, 0.5, 0.4)
+_LONGER_LOOKAHEADS_M = (1.5, 2.0, 3.0)
 _ROOM_M = 0.25  # between the ideal car and the walls, for the networks' errors
 _NEARLY = 0.9  # of the most room that any look-ahead leaves
 _OWN_SHARE = 0.8  # of a run; the rest overlaps the next, since a car on the outside of a bend gets less far
@@ -52,32 +54,32 @@ def fit(given: Drive, fields: dict[str, Any]) -> Fit:
     drive = given.model_copy(update={"duration_s": _duration_s(given, track)})
     if not given.starts.model_fields_set & {"stations", "places"}:
         drive = drive.model_copy(update={"starts": _covering_starts(drive, track)})
-    # Gym would take minutes over these trials, and each simulator should get the same settings.
-    scenario = drive.scenario.model_copy(update={"simulator": "numba"})
     own_starts = bool(given.starts.model_fields_set)
-    lookaheads_m = _LOOKAHEADS_M
-    if "lookahead_m" in given.controller.model_fields_set:
-        lookaheads_m = (given.controller.lookahead_m,)
 
-    runs: list[IdealRun] = []
-    for lookahead_m in lookaheads_m:
-        if lookahead_m > lookaheads_m[0] and any(run.room_m > runs[0].room_m for run in runs if _is_shorter(run)):
-            break  # a longer one is for a car that weaves, and this one runs wide
-        controller = scenario.controller.model_copy(update={"lookahead_m": lookahead_m})
-        run = _run(scenario.model_copy(update={"controller": controller}), fields)
-        runs.append(run if own_starts else _with_roomy_starts(run, fields))
-        if runs[-1].room_m >= _ROOM_M:
-            break
+    def run_with(lookahead_m: float) -> IdealRun:
+        controller = drive.controller.model_copy(update={"lookahead_m": lookahead_m})
+        # Gym would take minutes over these trials, and each simulator should get the same settings.
+        run = _run(drive.scenario.model_copy(update={"controller": controller, "simulator": "numba"}), fields)
+        return run if own_starts else _with_roomy_starts(run, fields)
+
+    runs = [run_with(given.controller.lookahead_m)]
+    if "lookahead_m" not in given.controller.model_fields_set:
+        runs += _until_roomy(runs[0], map(run_with, _SHORTER_LOOKAHEADS_M))
+        if all(run.room_m <= runs[0].room_m for run in runs):  # so the car does not run wide, and may be weaving
+            runs += _until_roomy(runs[0], map(run_with, _LONGER_LOOKAHEADS_M))
     most_m = max(run.room_m for run in runs)
-    chosen = next(run for run in runs if run.room_m >= _NEARLY * most_m)
     if most_m <= 0 and not own_starts:
         raise _undrivable(given, track, min(runs, key=lambda run: (run.clearance[-1] <= 0).sum()))
+    chosen = next(run for run in runs if run.room_m >= min(_ROOM_M, _NEARLY * most_m))
     changes = {"starts": chosen.scenario.starts, "controller": chosen.scenario.controller}
     return Fit(given, drive.model_copy(update=changes), track, chosen)
 
 
-def _is_shorter(run: IdealRun) -> bool:
-    return run.scenario.controller.lookahead_m < _LOOKAHEADS_M[0]
+def _until_roomy(last: IdealRun, others: Iterator[IdealRun]) -> Iterator[IdealRun]:
+    """Further runs, for as long as the last one has too little room."""
+    while last.room_m < _ROOM_M and (run := next(others, None)):
+        yield run
+        last = run
 
 
 def _run(scenario: Scenario, fields: dict[str, Any]) -> IdealRun:

@@ -52,18 +52,18 @@ def build(study: Study) -> Problem:
         if isinstance(loop, LinearLoop) and settings.k is None:
             raise InputError("the catalogue has latencies, which act through a controller; give b and k")
     # The loop and the catalogue are part of the study's identity, so results need no hash of them.
-    evaluate = partial(_evaluate, loop, catalogue, settings.step_s or 1)
+    candidates = [list(options.values()) for options in catalogue.values()]
+    evaluate = partial(_evaluate, loop, candidates, settings.step_s or 1)
     if isinstance(loop, LinearLoop):
         stage = Stage(evaluate, "never", in_driver=True, label="reach", identity="reach")
     else:
         stage = Stage(evaluate, "study", label="simulate", identity="simulate")
-    candidates = [list(options.values()) for options in catalogue.values()]
 
     def chosen(design: Design) -> list[Candidate]:
         return [options[str(design[state])] for state, options in catalogue.items()]
 
     def stages(design: Design, seed: int) -> Call:
-        return stage([str(design[state]) for state in catalogue])
+        return stage([list(options).index(str(design[state])) for state, options in catalogue.items()])
 
     cost = Metric(settings.cost, description="the sum of the chosen networks' costs, as in the catalogue.")
     metrics = (
@@ -86,9 +86,9 @@ def build(study: Study) -> Problem:
             "the plant's code": digests,
             "the catalogue": [[(c.cost, c.error.bound, c.latency_ms) for c in listed] for listed in candidates],
             "a bias or a recording in the catalogue": [
-                [state, name, candidate.error.bias, candidate.error.recording]
-                for state, options in catalogue.items()
-                for name, candidate in options.items()
+                [state, index, candidate.error.bias, candidate.error.recording]
+                for state, listed in enumerate(candidates)
+                for index, candidate in enumerate(listed)
                 if candidate.error.bias or candidate.error.recording is not None
             ],
         },
@@ -96,9 +96,9 @@ def build(study: Study) -> Problem:
 
 
 def _evaluate(
-    loop: LinearLoop | NonlinearLoop, catalogue: dict[str, dict[str, Candidate]], step_s: float, names: list[str]
+    loop: LinearLoop | NonlinearLoop, candidates: list[list[Candidate]], step_s: float, indices: list[int]
 ) -> dict[str, float]:
-    chosen = [options[name] for options, name in zip(catalogue.values(), names, strict=True)]
+    chosen = [listed[index] for listed, index in zip(candidates, indices, strict=True)]
     errors = [candidate.error for candidate in chosen]
     delays = [math.ceil(candidate.latency_ms / 1000 / step_s - 1e-9) for candidate in chosen]
     if isinstance(loop, LinearLoop):
