@@ -2,6 +2,7 @@
 
 import statistics
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from dse.analysis.findings import Findings
@@ -27,7 +28,7 @@ def layout_evidence(platform: Platform, result: Findings, trial: Trial, compute:
 
 
 def _stored_response(fields: dict[str, Any]) -> Response:
-    return Response(**fields | {"unproven": as_unproven(fields.get("unproven"))})
+    return replace(Response(**fields), unproven=as_unproven(fields.get("unproven")))
 
 
 def layout_grid(platform: Platform, design: Design, responses: Mapping[str, Response], caption: str = "") -> Grid:
