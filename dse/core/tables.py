@@ -121,11 +121,6 @@ def _names_in(row: Sequence[Any]) -> list[str]:
     return [str(clean(cell)).lstrip("# ") for cell in row]
 
 
-def spaced_reading(file: Path) -> "Reading":
-    """With spaces between the columns, as NumPy writes them."""
-    return " ", partial(_csv_rows, file, read_text(file), " ")
-
-
 def is_number(cell: Any) -> bool:
     return as_number(cell, ".") is not None or as_number(cell, ",") is not None
 
@@ -156,12 +151,12 @@ def _require_file(file: Path) -> None:
 Reading = tuple[str, Callable[[], Iterable[Sequence[Any]]]]
 
 
-def readings(file: Path) -> Iterable[Reading]:
+def readings(file: Path, more_delimiters: str = "") -> Iterable[Reading]:
     """Each way to read the file: a workbook's sheets, or text with each delimiter."""
     if is_workbook(file):
         _require_file(file)
         return (("", read) for read in sheet_readers(file, MAX_BYTES, HEADER_WITHIN))
-    return [(delimiter, partial(_csv_rows, file, delimiter)) for delimiter in _DELIMITERS]
+    return [(delimiter, partial(_csv_rows, file, delimiter)) for delimiter in _DELIMITERS + more_delimiters]
 
 
 def is_workbook(file: Path) -> bool:
