@@ -12,8 +12,8 @@ from scipy.stats import spearmanr
 
 from benchmarks.harness import best_seconds, emit, emit_missing, find_peer, remark
 from benchmarks.sizing_study import SizingStudy
+from dse.evaluators.closed_loop.ideal import drive_ideal
 from dse.evaluators.closed_loop.pursuit import pursue
-from dse.evaluators.closed_loop.runs import drive_ideal
 from dse.evaluators.closed_loop.scenario import COMPONENTS, Scenario, Timing
 from dse.evaluators.closed_loop.simulator import NumbaSimulator, open_simulator
 from dse.evaluators.closed_loop.track import Track
@@ -83,7 +83,7 @@ def parity(case: str, scenario: Scenario, fields: dict, designs: dict[str, list[
 
     deviations = []
     for variant in (scenario, in_gym(scenario)):
-        ideal = drive_ideal(variant, fields)["positions"]
+        ideal = drive_ideal(variant, fields)["run"]
         deviations.append(
             [drive(variant, fields, ideal, nets, TIMINGS, 0)["avg_deviation_m"] for nets in designs.values()]
         )
@@ -96,7 +96,7 @@ def measure(case: str, study: SizingStudy) -> None:
     fields = study.compute(study.driving.tracks[0])
     designs = {code: [trained[pair][0] for pair in zip(COMPONENTS, code, strict=True)] for code in RANKED}
     track = Track(**fields)
-    ideal = drive_ideal(scenario, fields)["positions"]
+    ideal = drive_ideal(scenario, fields)["run"]
     cars = len(scenario.starts.triples)
     to_us = 1e6 / (cars * scenario.steps)
     gym_seconds(scenario.model_copy(update={"duration_s": 0.1}), track, designs["aaa"], 1)  # compiles Gym's kernels

@@ -40,10 +40,11 @@ class Run:
 
 
 def run_here(size: str, components: list[str], seed: int, in_torch: bool) -> Run:
-    train_together(components, SIZES[size], Lidar(), WARM_UP, 0, in_torch=in_torch)
+    networks = {component: [component] for component in components}
+    train_together(networks, SIZES[size], Lidar(), WARM_UP, 0, in_torch=in_torch)
     began = time.process_time()
-    trained = train_together(components, SIZES[size], Lidar(), Training(), seed, in_torch=in_torch)
-    return Run(time.process_time() - began, [trained[component]["mse"] for component in components])
+    trained = train_together(networks, SIZES[size], Lidar(), Training(), seed, in_torch=in_torch)
+    return Run(time.process_time() - began, [trained[component]["mse"][component] for component in components])
 
 
 def run_baseline(python: str, size: str, components: list[str], seed: int) -> Run:

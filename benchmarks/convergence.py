@@ -9,5 +9,6 @@ if __name__ == "__main__":
     default, longer = (
         SizingStudy({"settings.training.steps": Training().steps * factor}).networks(3, "mse") for factor in (1, 3)
     )
-    for (component, size), errors in default.items():
-        print(f"{component:9}{size}  {mean(errors):.4f}  {mean(longer[component, size]):.4f}")
+    for component, size in default:
+        means = (mean(errors[component] for errors in trained[component, size]) for trained in (default, longer))
+        print(f"{component:9}{size}", *(f"{each:.4f}" for each in means), sep="  ")

@@ -5,7 +5,7 @@ import sys
 import numpy as np
 
 from benchmarks.harness import find_peer
-from dse.evaluators.closed_loop.runs import drive_biased, drive_ideal
+from dse.evaluators.closed_loop.ideal import drive_biased, drive_ideal
 from dse.evaluators.closed_loop.scenario import Corridor, Lidar, Scenario, Vehicle
 from dse.evaluators.closed_loop.simulator import open_simulator
 from dse.evaluators.closed_loop.track import Track, corridor_track
@@ -26,13 +26,13 @@ if __name__ == "__main__":
     for model, trace in states.items():
         gym = open_simulator(scenario.model_copy(update={"vehicle": Vehicle(model=model)}), track, starts, 0)
         for angles, commanded in zip(steer, speed, strict=True):
-            gym.step(angles, commanded)
+            gym.step(angles, np.full(len(starts), commanded))
             trace.append([env.sim.agents[0].state.copy() for env in gym.envs])
 
     poses = np.concatenate([starts, drive_ideal(scenario, fields)["paths"][3, 10::10] @ np.eye(2, 3) + [0, 0, 0.3]])
     scans = open_simulator(scenario, track, poses, 0).scans()
 
-    ideal = drive_ideal(scenario, fields)["positions"]
+    ideal = drive_ideal(scenario, fields)["run"]
     biases = rng.normal(0, 0.1, (12, 3))
     deviations = [drive_biased(scenario, fields, ideal, bias)["avg_deviation_m"] for bias in biases]
     np.savez_compressed(

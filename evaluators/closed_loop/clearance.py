@@ -4,8 +4,10 @@ import math
 
 import numpy as np
 
-from dse.core.arrays import Floats
+from dse.core.arrays import Floats, Ints
 from dse.core.jit import njit
+
+_ROAM_M = 0.5
 
 
 @njit(cache=True, error_model="numpy")
@@ -17,18 +19,24 @@ def least_clearance(walls: Floats, poses: Floats, length_m: float, width_m: floa
     half_length, half_width = length_m / 2, width_m / 2
     radius = math.hypot(half_length, half_width)
     least = np.empty(poses.shape[:2])
+    near = np.empty(len(walls), np.int64)  # the walls that could set a new least gap within `_ROAM_M` of the anchor
     for car in range(poses.shape[1]):
         best = math.inf
         slack = 0.0
+        count = 0
+        anchor_x = anchor_y = math.inf
         for step in range(poses.shape[0]):
             x, y, yaw = poses[step, car]
             if step > 0:  # no point of the body moves further than this
                 turn = abs(yaw - poses[step - 1, car, 2])
                 slack -= math.hypot(x - poses[step - 1, car, 0], y - poses[step - 1, car, 1]) + radius * turn
+            if best > 0 and (step == 1 or (x - anchor_x) ** 2 + (y - anchor_y) ** 2 > _ROAM_M**2):
+                anchor_x, anchor_y, slack = x, y, 0.0
+                count = _walls_within(walls, x, y, best + radius + _ROAM_M, near)
             if slack <= 0 and best > 0:
                 cos, sin = math.cos(yaw), math.sin(yaw)
                 gap = math.inf
-                for s in range(len(walls)):
+                for s in near[:count]:
                     ax, ay, bx, by = walls[s, 0] - x, walls[s, 1] - y, walls[s, 2] - x, walls[s, 3] - y
                     if _squared_distance(0.0, 0.0, ax, ay, bx, by) < (gap + radius) ** 2:
                         a = (ax * cos + ay * sin, ay * cos - ax * sin)
@@ -38,6 +46,17 @@ def least_clearance(walls: Floats, poses: Floats, length_m: float, width_m: floa
                 slack = gap - best
             least[step, car] = best
     return least
+
+
+@njit(cache=True, error_model="numpy")
+def _walls_within(walls: Floats, x: float, y: float, reach: float, near: Ints) -> int:
+    """Writes their numbers into `near`, and gives how many they are."""
+    count = 0
+    for s in range(len(walls)):
+        if _squared_distance(x, y, walls[s, 0], walls[s, 1], walls[s, 2], walls[s, 3]) <= reach * reach:
+            near[count] = s
+            count += 1
+    return count
 
 
 @njit(cache=True, error_model="numpy")

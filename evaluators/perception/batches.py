@@ -7,8 +7,8 @@ import numpy as np
 
 from dse.core.arrays import Floats
 from dse.core.jit import njit
+from dse.core.lanes import LANES, aligned_zeros, gather, if_greater, store
 from dse.evaluators.perception.architecture import CLIP_M, Training
-from dse.evaluators.perception.lanes import LANES, aligned_zeros, gather, if_greater, store
 from dse.evaluators.perception.layer_steps import TILE
 from dse.evaluators.perception.recipe import SCALE, SHIFT
 from dse.evaluators.perception.samples import Sampler

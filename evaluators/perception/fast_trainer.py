@@ -5,9 +5,9 @@ from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from dse.core.arrays import Floats, Ints
 from dse.core.jit import njit
+from dse.core.lanes import LANES, aligned_zeros, flush_subnormals, restore_mode
 from dse.evaluators.networks.chain import LayerShape
 from dse.evaluators.perception.architecture import Architecture, Training
-from dse.evaluators.perception.lanes import LANES, aligned_zeros, flush_subnormals, restore_mode
 from dse.evaluators.perception.layer_steps import (
     TILE,
     Adam,

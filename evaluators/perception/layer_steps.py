@@ -8,7 +8,7 @@ Going backward, each value is overwritten by its delta: the loss's derivative by
 from typing import NamedTuple, TypeAlias
 
 from dse.core.arrays import Floats
-from dse.evaluators.perception.lanes import (
+from dse.core.lanes import (
     LANES,
     Lanes,
     gather,

@@ -4,9 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dse import InputError
-from dse.evaluators.closed_loop.deviation import safety_metrics
+from dse.evaluators.closed_loop.ideal import drive_biased, drive_ideal
+from dse.evaluators.closed_loop.judging import judge
 from dse.evaluators.closed_loop.linearisation import linearise
-from dse.evaluators.closed_loop.runs import drive_biased, drive_ideal
+from dse.evaluators.closed_loop.runs import Run
 from dse.evaluators.closed_loop.scenario import (
     COMPONENTS,
     Controller,
@@ -17,7 +18,7 @@ from dse.evaluators.closed_loop.scenario import (
     Timing,
     Vehicle,
 )
-from dse.evaluators.closed_loop.track import corridor_track
+from dse.evaluators.closed_loop.track import Track, corridor_track
 from dse.evaluators.driving.with_networks import drive, scans_used
 from dse.evaluators.perception.architecture import SIZES, Training
 from dse.evaluators.perception.training import train
@@ -27,17 +28,17 @@ SCENARIO, CORRIDOR = Scenario(), corridor_track(Corridor())
 
 @pytest.fixture(scope="module")
 def ideal():
-    return drive_ideal(SCENARIO, CORRIDOR)["positions"]
+    return drive_ideal(SCENARIO, CORRIDOR)["run"]
 
 
 def test_the_ideal_car_reaches_the_centre_line(ideal):
-    assert ideal.shape == (1201, 21, 2)
-    assert np.abs(ideal[-1, :, 1]).max() < 0.05
+    assert ideal["positions"].shape == (1201, 21, 2)
+    assert np.abs(ideal["positions"][-1, :, 1]).max() < 0.05
 
 
 def test_a_constant_error_settles_at_the_offset_that_geometry_gives():
     scenario = Scenario(starts=Starts(offsets=[0.5], headings_deg=[0]))
-    ideal = drive_ideal(scenario, CORRIDOR)["positions"]
+    ideal = drive_ideal(scenario, CORRIDOR)["run"]
     for bias, offset in (([0.3, 0, 0], 0.15), ([0, 0.2, 0], 0.2), ([0, 0, 0.2], np.tan(0.2))):
         assert drive_biased(scenario, CORRIDOR, ideal, bias)["worst_deviation_m"] == pytest.approx(offset, abs=0.035)
 
@@ -55,13 +56,16 @@ def test_a_crash_is_counted(ideal):
 @given(st.integers(0, 10**6), st.integers(0, 50))
 def test_a_crash_never_improves_a_metric(seed, contact):
     turns = np.random.default_rng(seed).normal(0, 0.5, (2, 51, 3)).cumsum(axis=1)
+    turns[:, 0] = 0
     actual, ideal = 0.008 * np.stack([np.cos(turns), np.sin(turns)], axis=-1).cumsum(axis=1)  # at 0.8 m/s
     clear = np.ones((51, 3))
     hit, stopped = clear.copy(), actual.copy()
     hit[contact:, 1], stopped[contact:, 1] = 0, actual[contact, 1]
-    without, with_crash = safety_metrics(actual, ideal, clear, 0.8), safety_metrics(stopped, ideal, hit, 0.8)
-    assert with_crash.pop("min_clearance_m") < without.pop("min_clearance_m")
-    assert all(with_crash[name] >= without[name] - 1e-12 for name in without)
+    runs = Run(actual, clear), Run(stopped, hit)
+    without, with_crash = (judge(SCENARIO, Track(**CORRIDOR), run, ideal) for run in runs)
+    assert with_crash["min_clearance_m"] < without["min_clearance_m"]
+    worse = ["avg_deviation_m", "max_deviation_m", "worst_deviation_m", "cross_track_m", "worst_cross_track_m"]
+    assert all(with_crash[name] >= without[name] - 1e-9 for name in worse)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from scipy.stats import spearmanr
 from support import DATA
 
 from dse import InputError
-from dse.evaluators.closed_loop.runs import drive_biased, drive_ideal
+from dse.evaluators.closed_loop.ideal import drive_biased, drive_ideal
 from dse.evaluators.closed_loop.scenario import Corridor, Lidar, Scenario, Vehicle
 from dse.evaluators.closed_loop.simulator import NumbaSimulator, open_simulator
 from dse.evaluators.closed_loop.track import Track, corridor_track
@@ -24,7 +24,7 @@ CELL_M = 0.05
 def test_the_same_commands_give_the_same_states(model):
     simulator = NumbaSimulator(Scenario(vehicle=Vehicle(model=model)), TRACK, GYM["starts"], 0)
     for steer, speed, expected in zip(GYM["steer"], GYM["speed"], GYM[model], strict=True):
-        simulator.step(steer, speed)
+        simulator.step(steer, np.full(3, speed))
         assert simulator.cars.states[:, : expected.shape[1]] == pytest.approx(expected, abs=1e-6)
 
 
@@ -34,7 +34,7 @@ def test_scans_agree_within_a_map_cell():
 
 
 def test_closed_loop_deviations_agree():
-    ideal = drive_ideal(SCENARIO, FIELDS)["positions"]
+    ideal = drive_ideal(SCENARIO, FIELDS)["run"]
     ours = [drive_biased(SCENARIO, FIELDS, ideal, bias)["avg_deviation_m"] for bias in GYM["biases"]]
     assert spearmanr(ours, GYM["deviations"])[0] >= 0.9
     assert ours == pytest.approx(GYM["deviations"], abs=0.005)
@@ -47,7 +47,7 @@ def test_an_installed_gym_still_gives_the_traces():
     )
     assert gym.scans() == pytest.approx(GYM["scans"][:3], abs=1e-5)
     for steer, speed in zip(GYM["steer"], GYM["speed"], strict=True):
-        gym.step(steer, speed)
+        gym.step(steer, np.full(3, speed))
     assert gym.poses() == pytest.approx(GYM["kinematic"][-1][:, [0, 1, 4]])
 
 

@@ -8,13 +8,13 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from dse import InputError
+from dse.core.lanes import LANES
 from dse.evaluators.closed_loop.scenario import COMPONENTS, Lidar
 from dse.evaluators.driving.stages import DrivingStages
 from dse.evaluators.perception import torch_trainer
 from dse.evaluators.perception.architecture import SIZES, Architecture, Convolution, Reshaping, Training
 from dse.evaluators.perception.batches import draw_batches
 from dse.evaluators.perception.fast_trainer import FastTrainer, _view, beams_read, covers
-from dse.evaluators.perception.lanes import LANES
 from dse.evaluators.perception.recipe import BETA1, Weights, initial_weights
 from dse.evaluators.perception.samples import Sampler
 from dse.evaluators.perception.torch_trainer import TorchTrainer
@@ -36,9 +36,9 @@ architectures = st.builds(
 batch_sizes = st.integers(1, 70)
 
 
-def start_of(architecture):
+def start_of(architecture, outputs=1):
     try:
-        shapes = architecture.shapes(LIDAR.beams)
+        shapes = architecture.shapes(LIDAR.beams, outputs)
     except InputError:
         assume(False)
     rng = np.random.default_rng(0)
@@ -54,7 +54,7 @@ def fitted(kind, shapes, start, training, lidar=LIDAR):
     trainer = kind(shapes, start, training)
     beams = beams_read(shapes) if kind is FastTrainer else lidar.beams
     for batches in draw_batches(sampler(lidar), training, beams):
-        trainer.fit(batches.first_step, batches.inputs, batches.labels[1])
+        trainer.fit(batches.first_step, batches.inputs, batches.labels[: shapes[-1].filters].transpose(1, 0, 2).copy())
     return trainer
 
 
@@ -62,9 +62,9 @@ def bits(trained):
     return trained["network"]
 
 
-@given(architectures, batch_sizes)
-def test_gradients_equal_torch(architecture, batch):
-    shapes, start = start_of(architecture)
+@given(architectures, batch_sizes, st.integers(1, 3))
+def test_gradients_equal_torch(architecture, batch, outputs):
+    shapes, start = start_of(architecture, outputs)
     training = Training(steps=1, batch=batch, l2=0.01)
     trainer = fitted(FastTrainer, shapes, start, training)
 
@@ -72,8 +72,8 @@ def test_gradients_equal_torch(architecture, batch):
     x = torch.tensor(np.hstack(first.inputs[0])[:, :batch], dtype=torch.float64)
     matrices = [torch.tensor(layer.matrix, dtype=torch.float64, requires_grad=True) for layer in start]
     biases = [torch.tensor(layer.bias[:, None], dtype=torch.float64, requires_grad=True) for layer in start]
-    errors = torch_trainer._forward(shapes, matrices, biases, x) - torch.from_numpy(first.labels[1, 0])
-    (errors.square().mean() + training.l2 * sum(matrix.square().sum() for matrix in matrices)).backward()
+    errors = torch_trainer._forward(shapes, matrices, biases, x) - torch.from_numpy(first.labels[:outputs, 0])
+    (errors.square().mean(dim=1).sum() + training.l2 * sum(matrix.square().sum() for matrix in matrices)).backward()
 
     for layer, matrix, bias in zip(trainer._layers, matrices, biases, strict=True):
         expected = np.vstack([matrix.grad.T, bias.grad.T])
@@ -81,9 +81,9 @@ def test_gradients_equal_torch(architecture, batch):
         assert np.abs(gradient - expected).max() < 1e-4 * np.abs(expected).max()
 
 
-@given(architectures, batch_sizes)
-def test_adam_steps_equal_torch(architecture, batch):
-    shapes, start = start_of(architecture)
+@given(architectures, batch_sizes, st.integers(1, 3))
+def test_adam_steps_equal_torch(architecture, batch, outputs):
+    shapes, start = start_of(architecture, outputs)
     training = Training(steps=18, batch=batch, l2=0.01, learning_rate=1e-4)  # more than one draw, and the decay
     ours, theirs = (fitted(kind, shapes, start, training).weights() for kind in (FastTrainer, TorchTrainer))
     for before, fast, reference in zip(start, ours, theirs, strict=True):
@@ -116,16 +116,18 @@ def test_batches_hold_the_samplers_scans_normalised(batch):
 
 @pytest.mark.parametrize("architecture", [SIZES["b"], OVERLAPPING])
 def test_a_network_does_not_depend_on_those_trained_beside_it(architecture):
-    together = train_together(COMPONENTS[::-1], architecture, LIDAR, Training(steps=40), 2)
+    together = train_together({name: [name] for name in COMPONENTS[::-1]}, architecture, LIDAR, Training(steps=40), 2)
     for component in COMPONENTS:
         alone = train(component, architecture, LIDAR, Training(steps=40), 2)
         assert bits(alone) == bits(together[component])
-        assert alone["mse"] == together[component]["mse"]
+        assert alone["mse"] == together[component]["mse"][component]
 
 
 def test_both_trainers_reach_the_same_error():
     fast, reference = (
-        train_together(["distance"], SIZES["c"], LIDAR, Training(steps=200), 0, in_torch=in_torch)["distance"]["mse"]
+        train_together({"pose": COMPONENTS}, SIZES["c"], LIDAR, Training(steps=200), 0, in_torch=in_torch)["pose"][
+            "mse"
+        ]
         for in_torch in (False, True)
     )
     assert fast == pytest.approx(reference, rel=0.01)

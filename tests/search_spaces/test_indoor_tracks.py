@@ -8,9 +8,9 @@ from PIL import Image
 from support import write, write_ring
 
 import dse
+from dse.evaluators.closed_loop.ideal import drive_ideal
 from dse.evaluators.closed_loop.map_files import read_map_spec
 from dse.evaluators.closed_loop.occupancy import map_track
-from dse.evaluators.closed_loop.runs import drive_ideal
 from dse.evaluators.closed_loop.track import Track
 from dse.evaluators.closed_loop.waypoints import read_centre_line
 from dse.evaluators.driving.stages import DrivingStages
@@ -27,7 +27,7 @@ def fitted(settings):
     driving = DrivingStages(study_of(settings))
     fields = driving.tracks[0].stage.load()(*driving.tracks[0].args)
     scenario = driving.scenarios[0]
-    return scenario, Track(**fields), drive_ideal(scenario, fields)["positions"], driving.imported["track 1"]
+    return scenario, Track(**fields), drive_ideal(scenario, fields)["run"]["positions"], driving.imported["track 1"]
 
 
 def ring():

@@ -10,7 +10,7 @@ from torch import nn
 import dse
 from dse.evaluators.closed_loop.scenario import COMPONENTS, Lidar
 from dse.evaluators.perception.inference import adopt, open_networks
-from dse.evaluators.perception.own_networks import open_own
+from dse.evaluators.perception.own_networks import FileSize, open_own
 
 ONE = {"search.replicates": 1, "parameters.width": ["b"], "parameters.heading": ["c"]}
 
@@ -57,8 +57,8 @@ def conv(*middle, length, **options):
 def test_any_torch_export_gives_torchs_answers(build, shape, fast):
     torch.manual_seed(0)
     module = build().eval()
-    own = open_own(Path(), write_onnx(module, shape), None, 1080)
-    network = adopt(own.file, own.packed, "own", "width", Lidar(), [None])["network"]
+    own = open_own(Path(), FileSize(network=write_onnx(module, shape)), 1, 1080)
+    network = adopt(own.file, own.packed, "own", ["width"], Lidar(), [None])["network"]
     assert isinstance(network, bytes) == fast
     scans, out = np.random.default_rng(0).uniform(0, 30, (5, 1080)).astype("f"), np.empty((1, 5))
     open_networks([network], 1080).estimate(scans, np.ones(1, bool), out)
@@ -66,7 +66,10 @@ def test_any_torch_export_gives_torchs_answers(build, shape, fast):
 
 
 def test_memory_is_that_of_the_files_weights():
-    assert open_own(Path(), write_onnx(nn.Linear(1080, 1), (1, 1080)), None, 1080).memory_kb == 1081 * 4 / 1000
+    assert (
+        open_own(Path(), FileSize(network=write_onnx(nn.Linear(1080, 1), (1, 1080))), 1, 1080).memory_kb
+        == 1081 * 4 / 1000
+    )
 
 
 @pytest.mark.parametrize(

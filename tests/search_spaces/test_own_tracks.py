@@ -8,9 +8,9 @@ from support import QUICK_SIZING, shared, write, write_ring
 
 import dse
 from dse.evaluators.closed_loop.circuit import generate_circuit
+from dse.evaluators.closed_loop.ideal import drive_ideal
 from dse.evaluators.closed_loop.map_files import read_map_spec
 from dse.evaluators.closed_loop.occupancy import map_track
-from dse.evaluators.closed_loop.runs import drive_ideal
 from dse.evaluators.closed_loop.scenario import Circuit, Lidar, Scenario, Starts
 from dse.evaluators.closed_loop.simulator import NumbaSimulator
 from dse.evaluators.closed_loop.track import Track
@@ -26,7 +26,7 @@ def laps(fields):
     """How many times the ideal car winds along the track, in a run that would refuse any contact."""
     track = Track(**fields)
     scenario = Scenario(duration_s=track.arc_m[-1] / 0.8 * 1.15, starts=Starts(offsets=[0.5], headings_deg=[0]))
-    path = drive_ideal(scenario, fields)["positions"][::50, 0]
+    path = drive_ideal(scenario, fields)["run"]["positions"][::50, 0]
     arc = track.arc_m[np.linalg.norm(path[:, None] - track.centre[:, :2], axis=2).argmin(axis=1)]
     return np.ptp(np.unwrap(arc, period=track.arc_m[-1])) / track.arc_m[-1]
 

@@ -1,6 +1,6 @@
 """A Numba type for a row of float32 values that stays in vector registers.
 
-LLVM does not vectorise across an outer loop, nor keep such sums in registers, so the training kernels say it
+LLVM does not vectorise across an outer loop, nor keep such sums in registers, so hot kernels say it
 themselves: `store(y, at, load(x, at) * 2 + 1)` handles `LANES` neighbouring values. `+ - * /` work lane by lane, and
 a plain number stands for itself in every lane. Positions index a flat array and are not checked.
 """
