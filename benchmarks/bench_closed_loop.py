@@ -1,6 +1,8 @@
-"""Microseconds for each car and step, on one core, beside F1TENTH Gym with the same networks in torch."""
+"""Microseconds for each car and step, on one core, beside F1TENTH Gym with the same networks in torch.
 
-import math
+Arguments choose among the parts `speed`, `parity`, `controllers` and `tinylidarnet`, and among the tracks.
+"""
+
 import os
 import sys
 import time
@@ -8,113 +10,122 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from scipy.stats import spearmanr
 
-from benchmarks.harness import best_seconds, emit, emit_missing, find_peer, remark
+from benchmarks import gym_parity, team_controllers
+from benchmarks.gym_parity import TIMINGS, in_gym
+from benchmarks.harness import best_seconds, emit, emit_missing, find_peer
 from benchmarks.sizing_study import SizingStudy
 from dse.evaluators.closed_loop.ideal import drive_ideal
-from dse.evaluators.closed_loop.pursuit import pursue
-from dse.evaluators.closed_loop.scenario import COMPONENTS, Scenario, Timing
-from dse.evaluators.closed_loop.simulator import NumbaSimulator, open_simulator
+from dse.evaluators.closed_loop.pilot import Pilot
+from dse.evaluators.closed_loop.scenario import COMPONENTS, CONTROLLER_ARGUMENTS, SHIPPED_CONTROLLERS, Scenario
+from dse.evaluators.closed_loop.simulator import open_simulator
 from dse.evaluators.closed_loop.track import Track
 from dse.evaluators.driving.with_networks import drive
 from dse.evaluators.perception.inference import open_networks
+from dse.study.own_function import OwnFunction, arguments_of
 from tests.torch_module import torch_module
 
+PARTS = ("speed", "parity", "controllers", "tinylidarnet")
+TRACKS = ("corridor", "spielberg", "oschersleben", "mexicocity")
 TIMED = ("aaa", "cca", "ecc")
 RANKED = (*TIMED, "acc", "cac", "cbb", "bcb", "bbc", "caa", "aca", "aac", "baa", "aba", "aab", "dbb")
-TIMINGS = [Timing()] * 3
+CIRCUIT = {"settings.circuit": {"seed": 2, "length_m": 150.0}}
+RACING = {"settings.vehicle.model": "dynamic", "settings.controller": {"speed_m_s": 6.0}, "settings.duration_s": 6.0}
 
 
-def in_gym(scenario: Scenario) -> Scenario:
-    return scenario.model_copy(update={"simulator": "gym", "gym_cell_m": 0.05})
+class Case:
+    def __init__(self, overrides: dict) -> None:
+        self.study = SizingStudy(overrides)
+        self.scenario = self.study.driving.scenarios[0]
+        self.fields = self.study.compute(self.study.driving.tracks[0])
+
+    def designs(self) -> dict[str, list[bytes]]:
+        trained = self.study.networks(1, "network")
+        return {code: [trained[pair][0] for pair in zip(COMPONENTS, code, strict=True)] for code in RANKED}
 
 
-def gym_seconds(scenario: Scenario, track: Track, networks: list[bytes], batch: int) -> float:
-    """The loop that a Gym user writes, `batch` cars at a time. Set-up and metrics are not charged."""
-    shortened = scenario.model_copy(
-        update={"lidar": scenario.lidar.within(open_networks(networks, scenario.lidar.beams).reach_m)}
-    )  # as ours is
-    envs = open_simulator(in_gym(shortened), track, track.starts(scenario), 0).envs
+def gym_seconds(scenario: Scenario, track: Track, networks: list[bytes]) -> float:
+    """The loop that a Gym user writes, with all cars' scans in one batch. Set-up and metrics are not charged."""
+    reach_m = open_networks(networks, scenario.lidar.beams).reach_m
+    shortened = scenario.model_copy(update={"lidar": scenario.lidar.within(reach_m)})  # as ours is
+    starts = track.starts(scenario)
+    gym = open_simulator(in_gym(shortened), track, starts, 0)
+    pilot = Pilot(scenario, track, starts)
     modules = [torch_module(network) for network in networks]
-    lookahead = scenario.controller.lookahead_m
-    speed = scenario.controller.speed_m_s
-    wheelbase = scenario.vehicle.wheelbase_m
     began = time.perf_counter()
     with torch.inference_mode():
-        for first in range(0, len(envs), batch):
-            group = envs[first : first + batch]
-            scans = [env.sim.agent_scans.astype(np.float32) for env in group]
-            for _ in range(scenario.steps):
-                x = torch.from_numpy(np.array(scans))
-                estimates = np.array([module(x).numpy()[:, 0] for module in modules], float)
-                steer = pursue(estimates, lookahead, wheelbase)
-                scans = [e.step(np.array([[s, speed]]))[0]["scans"] for e, s in zip(group, steer, strict=True)]
+        scans = [env.sim.agent_scans for env in gym.envs]
+        for _ in range(scenario.steps):
+            x = torch.from_numpy(np.array(scans, np.float32))
+            estimates = np.array([module(x).numpy()[:, 0] for module in modules], float)
+            commands = np.column_stack(pilot.command(estimates, gym))
+            scans = [env.step(command[None])[0]["scans"] for env, command in zip(gym.envs, commands, strict=True)]
     return time.perf_counter() - began
 
 
-def parity(case: str, scenario: Scenario, fields: dict, designs: dict[str, list[bytes]]) -> None:
-    track = Track(**fields)
-    quiet = scenario.lidar.model_copy(update={"noise_m": 0.0})
-    exact = scenario.model_copy(update={"lidar": quiet})
-    starts = track.starts(scenario)
-    ours = NumbaSimulator(exact, track, starts, 0)
-    gym = open_simulator(in_gym(exact), track, starts, 0)
-    states = 0.0
-    gaps = []
-    for step in range(scenario.steps):
-        steer = pursue(track.truth(gym.poses()), scenario.controller.lookahead_m, scenario.vehicle.wheelbase_m)
-        for simulator in (ours, gym):
-            simulator.step(steer, scenario.controller.speed_m_s)
-        error = ours.cars.states - [np.pad(env.sim.agents[0].state, (0, 2))[:7] for env in gym.envs]
-        states = max(states, np.abs((error + math.pi) % (2 * math.pi) - math.pi).max())
-        if step % 20 == 0:
-            gaps.append(np.abs(ours.scans() - gym.scans()))
-    remark(f"{case}: states differ by at most {states:.1e}; scans by a median of {np.median(gaps):.4f} m")
-
-    scans = ours.scans()
-    worst = 0.0
-    for networks in designs.values():
-        fast = np.empty((3, len(scans)))
-        open_networks(networks, scenario.lidar.beams).estimate(scans, np.ones(3, bool), fast)
-        reference = [torch_module(network)(torch.from_numpy(scans)[:, None])[:, 0].numpy() for network in networks]
-        worst = max(worst, np.abs(fast - reference).max())
-    remark(f"{case}: the fast pass differs from torch by at most {worst:.1e}")
-
-    deviations = []
-    for variant in (scenario, in_gym(scenario)):
-        ideal = drive_ideal(variant, fields)["run"]
-        deviations.append(
-            [drive(variant, fields, ideal, nets, TIMINGS, 0)["avg_deviation_m"] for nets in designs.values()]
-        )
-    remark(f"{case}: over {len(designs)} designs the deviations have Spearman's rho {spearmanr(*deviations)[0]:.3f}")
-
-
-def measure(case: str, study: SizingStudy) -> None:
-    trained = study.networks(1, "network")
-    scenario = study.driving.scenarios[0]
-    fields = study.compute(study.driving.tracks[0])
-    designs = {code: [trained[pair][0] for pair in zip(COMPONENTS, code, strict=True)] for code in RANKED}
+def compare_speed(name: str, scenario: Scenario, fields: dict, networks: list[bytes]) -> None:
     track = Track(**fields)
     ideal = drive_ideal(scenario, fields)["run"]
-    cars = len(scenario.starts.triples)
-    to_us = 1e6 / (cars * scenario.steps)
-    gym_seconds(scenario.model_copy(update={"duration_s": 0.1}), track, designs["aaa"], 1)  # compiles Gym's kernels
+    to_us = 1e6 / (len(scenario.starts.triples) * scenario.steps)
+    gym_seconds(scenario.lasting(10), track, networks)  # compiles Gym's kernels
+    ours = best_seconds(lambda: drive(scenario, fields, ideal, networks, TIMINGS, 0), 3)
+    emit(name, "gym+batched-torch", ours * to_us, gym_seconds(scenario, track, networks) * to_us, "us")
+
+
+def compare_speeds(name: str, case: Case) -> None:
+    designs = case.designs()
     for code in TIMED:
-        ours = best_seconds(lambda code=code: drive(scenario, fields, ideal, designs[code], TIMINGS, 0), 3) * to_us
-        for peer, batch in (("gym+torch", 1), ("gym+batched-torch", cars)):
-            emit(f"{case} {code}", peer, ours, gym_seconds(scenario, track, designs[code], batch) * to_us, "us")
-    parity(case, scenario, fields, designs)
+        compare_speed(f"{name} {code}", case.scenario, case.fields, designs[code])
+    arguments = arguments_of(team_controllers.plain, CONTROLLER_ARGUMENTS)
+    for kind, function in (("Numba", team_controllers.compiled), ("Python", team_controllers.plain)):
+        scenario = case.scenario.with_controller(function=OwnFunction(kind, "", arguments, function))
+        compare_speed(f"{name} ecc, own {kind} controller", scenario, case.fields, designs["ecc"])
+
+
+def compare_controllers() -> None:
+    for speed, settings in (("0.8 m/s", {}), ("6 m/s with tyre slip", RACING)):
+        for function in SHIPPED_CONTROLLERS:
+            case = Case(CIRCUIT | settings | {"settings.controller.function": function})
+            gym = in_gym(case.scenario, cell_m=0.01)
+            name = f"{function} at {speed}"
+            gym_parity.compare_rankings(name, case.scenario, gym, case.fields, case.designs(), "cross_track_m")
+
+
+def on_track(name: str, settings: dict, parts: list[str]) -> None:
+    if "speed" in parts:
+        compare_speeds(name, Case(settings))
+    if "parity" in parts:
+        case = Case(settings)
+        designs = case.designs()
+        gym_parity.compare_states_and_scans(name, case.scenario, case.fields, designs)
+        gym = in_gym(case.scenario)
+        gym_parity.compare_rankings(name, case.scenario, gym, case.fields, designs, "avg_deviation_m")
+    if "tinylidarnet" in parts and settings:
+        if not (folder := os.environ.get("TINY_LIDAR_NET")):
+            emit_missing(name, "TinyLidarNet", "set TINY_LIDAR_NET")
+            return
+        own = {"settings.laps": 1, "settings.lidar.beams": 1081, "settings.vehicle.model": "dynamic"}
+        own |= {"settings.controller.speed_m_s": 3.0, "settings.starts": {"stations": 8, "offsets": [0.5]}}
+        case = Case(settings | own)
+        gym_parity.compare_lidar_nets(name, case.scenario, case.fields, Path(folder))
+
+
+def main() -> None:
+    torch.set_num_threads(1)
+    if not find_peer("f1tenth_gym", "F1TENTH_GYM_PATH"):
+        emit_missing("all", "gym+batched-torch", "install F1TENTH Gym, or set F1TENTH_GYM_PATH")
+        return
+    parts = [part for part in PARTS if part in sys.argv[1:]] or list(PARTS)
+    tracks = Path(os.environ.get("F1TENTH_RACETRACKS", Path(__file__).parents[2] / "shared/data/tracks")).absolute()
+    for name in [name for name in TRACKS if name in sys.argv[1:]] or TRACKS:
+        file = next((file for file in tracks.glob("*/*_map.yaml") if file.stem.lower() == f"{name}_map"), None)
+        if name == "corridor" or file:
+            on_track(name, {"settings.map": str(file)} if file else {}, parts)
+        else:
+            emit_missing(name, "gym+batched-torch", "set F1TENTH_RACETRACKS to a copy of f1tenth_racetracks")
+    if "controllers" in parts:
+        compare_controllers()
 
 
 if __name__ == "__main__":
-    torch.set_num_threads(1)
-    tracks = Path(os.environ.get("F1TENTH_RACETRACKS", "../shared/data/tracks")).absolute()
-    for case in sys.argv[1:] or ("corridor", "spielberg", "oschersleben", "mexicocity"):
-        file = next((file for file in tracks.glob("*/*_map.yaml") if file.stem.lower() == f"{case}_map"), None)
-        if not find_peer("f1tenth_gym", "F1TENTH_GYM_PATH"):
-            emit_missing(case, "gym+torch", "install F1TENTH Gym, or set F1TENTH_GYM_PATH")
-        elif case != "corridor" and file is None:
-            emit_missing(case, "gym+torch", "set F1TENTH_RACETRACKS to a copy of f1tenth_racetracks")
-        else:
-            measure(case, SizingStudy({} if case == "corridor" else {"settings.map": str(file)}))
+    main()

@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 from dse.evaluators.closed_loop.clearance import least_clearance
 from dse.evaluators.closed_loop.lidar import Scanner
 from dse.evaluators.closed_loop.scenario import Corridor, Lidar, Scenario
-from dse.evaluators.closed_loop.track import Track, corridor_track
+from dse.evaluators.closed_loop.track import Track, corridor_track, outline_walls
 from dse.evaluators.perception.samples import draw_corridors
 
 seeds = st.integers(0, 10**6)
@@ -29,11 +29,28 @@ def cast(walls, origin, angles, reach):
 @given(seeds, st.floats(0.5, 6.2))
 def test_scans_equal_plain_ray_casting(seed, fov):
     rng = np.random.default_rng(seed)
-    walls, pose = rng.uniform(-8, 8, (12, 4)), rng.uniform(-7, 7, 3)
+    walls, pose = rng.uniform(-8, 8, (12 + seed % 30, 4)), rng.uniform(-7, 7, 3)
     scanner = Scanner(Lidar(beams=257, fov_rad=fov, range_m=9, noise_m=0), rng)
-    expected = cast(walls, pose[:2], pose[2] + np.linspace(-fov / 2, fov / 2, 257), 9)
+    angles = pose[2] + np.linspace(-fov / 2, fov / 2, 257)
+    # In single precision, a ray that just touches the end of a wall may go either way.
+    expected = [cast(walls, pose[:2], angles + turn, 9) for turn in (0, -2e-5, 2e-5)]
     both_faces = np.concatenate([walls, np.roll(walls, 2, axis=1)])
-    assert scanner.scan(both_faces[None], pose[None], scanner.draw_windows(1))[0] == pytest.approx(expected, rel=1e-3)
+    far = np.array([5e5, 6e6, 0]) * (seed % 2)  # a map in UTM coordinates
+    scan = scanner.scan(both_faces[None] + np.tile(far[:2], 2), pose[None] + far, scanner.draw_windows(1))[0]
+    assert np.isclose(scan, expected, rtol=1e-3).any(axis=0).all()
+    assert np.isclose(scan, expected[0], rtol=1e-3).sum() >= 256
+
+
+@pytest.mark.parametrize(("reading", "metres"), [("range", 30), ("zero", 0)])
+def test_rays_are_dropped_in_runs_of_the_stated_share_and_length(reading, metres):
+    scanner = Scanner(Lidar(dropped=0.15, dropped_run=5, dropped_reading=reading), np.random.default_rng(0))
+    box = outline_walls(np.array([[-2.0, -2], [2, -2], [2, 2], [-2, 2]]))
+    scans = scanner.scan(box[None], np.zeros((200, 3)), scanner.draw_windows(200))
+    for each in (scans, scanner.with_rays_dropped(np.full((200, 1080), 2.5, "f"))):
+        dropped = each == metres
+        assert (dropped | (np.abs(each - 2.4) < 0.5)).all()
+        assert dropped.mean() == pytest.approx(0.15, abs=0.015)
+        assert dropped.sum() / (dropped[:, 1:] & ~dropped[:, :-1]).sum() == pytest.approx(5, rel=0.1)
 
 
 def test_noise_has_the_stated_spread_and_differs_between_scans():

@@ -154,7 +154,7 @@ def test_a_stage_trains_the_components_that_list_its_size():
     driving = DrivingStages(load_study("f1tenth_sizing", {"parameters.distance": {"ordered": ["a", "d"]}}))
 
     def components(call):
-        return call.args[0]
+        return list(call.args[0])
 
     assert components(driving.train("heading", "a", 0)) == list(COMPONENTS)
     assert components(driving.train("heading", "b", 0)) == ["width", "heading"]
