@@ -13,7 +13,9 @@ from dse.evaluators.closed_loop.occupancy import map_track
 from dse.evaluators.closed_loop.runs import drive_ideal
 from dse.evaluators.closed_loop.track import Track
 from dse.evaluators.closed_loop.waypoints import read_centre_line
+from dse.evaluators.driving.settings import DrivingSettings
 from dse.evaluators.driving.stages import DrivingStages
+from dse.evaluators.driving.variations import variations
 
 RING = {"map": "ring_map.yaml"}
 
@@ -166,3 +168,22 @@ def test_a_short_open_line_shortens_the_drive_unless_the_study_sets_it():
     assert 1.15 < np.arctan2(positions[..., 1], positions[..., 0]).max() < 1.22
     with pytest.raises(dse.InputError, match=r"too short: .* its end at \(1\.8, 4\.7\).* drives 9\.6 m"):
         fitted(RING | {"duration_s": 12})
+
+
+def test_a_gap_in_a_wall_that_draws_the_car_out_is_named():
+    hall = write_hall(radius_m=0.8, width_m=1.4)
+    with Image.open("hall.png") as image:
+        pixels = np.pad(image, ((100, 0), (0, 0)))
+    pixels[:135, 10:120] = 254  # the outer wall ends before the left hairpin
+    Image.fromarray(pixels).save("hall.png")
+    with pytest.raises(dse.InputError, match=r"hits a wall at \(-6\.\d, .*opens from its usual 1\.4 m.*gap in a wall"):
+        fitted(hall)
+
+
+def test_seeds_are_chosen_from_other_places_than_the_studys():
+    write_ring()
+    drive = DrivingSettings(**RING, starts={"places": [[5, 0.3, 0], [20, 0.7, 10]]}).drives()[0]
+    for varied in variations([drive]):
+        moves = np.array(varied.scenario.starts.places) - drive.starts.places
+        assert (moves != 0).all()
+        assert ((moves[:, 0] > -2) & (moves[:, 0] < 0)).all()

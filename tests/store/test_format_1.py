@@ -49,7 +49,11 @@ def figures(trials):
 
 
 def exported_figures():
-    return [(trial["design"], trial["state"], trial["metrics"]) for trial in exported()]
+    """Without the plant's one metric that format 1 did not have."""
+    trials = exported()
+    for trial in trials:
+        trial["metrics"].pop("deviation_bound", None)
+    return [(trial["design"], trial["state"], trial["metrics"]) for trial in trials]
 
 
 def contents(folder="out"):
