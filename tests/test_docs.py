@@ -14,7 +14,8 @@ DOCS = Path(__file__).parents[1] / "docs"
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "page", ["architecture.md", "cpu-tiling.md", "own-problem.md", "own-vehicle.md", "plants.md", "python.md"]
+    "page",
+    ["architecture.md", "cpu-tiling.md", "own-problem.md", "own-stack.md", "own-vehicle.md", "plants.md", "python.md"],
 )
 def test_the_examples_on_a_page(page):
     write_ring()

@@ -61,7 +61,10 @@ def _run(scenario: Scenario, track: Track) -> Run:
     except InputError:
         raise
     except Exception as error:  # the user's controller runs within
-        raise InputError(f"the controller fails even with exact estimates: {failure_from(error)}") from None
+        raise InputError(
+            "the controller fails even with exact estimates, which are arrays with a value for each car: "
+            f"{failure_from(error)}"
+        ) from None
 
 
 def _describe_crash(scenario: Scenario, run: Run) -> str:
