@@ -91,6 +91,21 @@ def test_a_kernel_gets_one_longer_trace_for_all_its_seeds(monkeypatch):
     assert trial.metrics["observed_max_us"] >= first.max()
 
 
+def test_a_max_pool_takes_no_branch_on_a_nan_without_optimisation():
+    module = nn.Sequential(nn.Conv1d(1, 2, 3), nn.MaxPool1d(2), nn.Flatten(), nn.Linear(6, 1))
+    study = dse.Study(
+        problem="cpu_tiling",
+        parameters={"level": ["O0"], "lanes": [1], "compiler": ["gcc"], "fusion": [True], "neurons": [1], "sums": [1]},
+        objectives={"instructions": "min"},
+        settings={
+            "network": write_onnx(module, (1, 1, 8)),
+            "references": False,
+            "sampling": {"runs": 30, "max_s": 0.05},
+        },
+    )
+    assert [trial.state for trial in dse.run(study, workers=0).trials] == ["ok"]
+
+
 def test_a_missed_deadline_is_infeasible():
     [trial] = dse.run(study(limits={"wcet_ms": {"max": 1e-6}}), workers=0).trials
     assert trial.state == "infeasible" and trial.reason.startswith("wcet_ms")
