@@ -98,7 +98,8 @@ def _why_none(result: Findings, rule: Pick, limited: Sequence[str]) -> tuple[str
     if not (misses := result.nearest_misses):
         return nothing_feasible(result), []
     names = list(dict.fromkeys([*result.objectives, *limited]))
-    return f"{nothing_feasible(result)} The nearest misses:", [trial_grid(result, misses, names, states=True)]
+    nearest = trial_grid(result, misses, names, states=True)
+    return nothing_feasible(result), [Grid(nearest.columns, nearest.rows, "The nearest misses")]
 
 
 def _why(result: Findings, rule: Pick, front: int) -> str:

@@ -25,11 +25,10 @@ def sample_longer(driver: Driver, read: Callable[[], Findings], rule: Pick) -> F
     if not driver.experiment.problem.longer:
         return result
     while wanted := _next_design(result, rule):
-        trial, need = wanted
+        trial, samples = wanted
         record = result.record
         if not record.longer_samples(trial.design):
-            assert need.samples
-            driver.store.keep(longer=[*record.longer, LongerPlan(trial.design, need.samples)])
+            driver.store.keep(longer=[*record.longer, LongerPlan(trial.design, samples)])
             driver.save()
         began = time.monotonic()
         with driver.aside("Sampling longer"):
@@ -39,24 +38,24 @@ def sample_longer(driver: Driver, read: Callable[[], Findings], rule: Pick) -> F
     return result
 
 
-def _next_design(result: Findings, rule: Pick) -> tuple[Trial, Unproven] | None:
-    """One that has been begun and has gained seeds; else the best that fits in the time left, first under `rule`."""
+def _next_design(result: Findings, rule: Pick) -> tuple[Trial, int] | None:
+    """With its samples. One that has a plan and seeds that lack it; else the best that fits in the time left, first
+    under `rule`."""
     record = result.record
+    for trial in result.candidates if record.longer else []:
+        samples = record.longer_samples(trial.design)
+        if samples and trial.state in ("ok", "unproven") and _seeds_left(result, trial):
+            return trial, samples
     search = record.study.search
     left_s = min(search.longer_sampling_s - record.longer_s, search.timeout_s)
     for prospects in (Prospects(result, rule), Prospects(result, Pick())):
         affordable = []
         for trial in prospects.unproven:
             need = _need(prospects, trial)
-            if need.samples is None:
-                continue
-            if record.longer_samples(trial.design):
-                if _seeds_left(result, trial):
-                    return trial, need
-            elif (need.seconds or 0) < left_s:
+            if need.samples and not record.longer_samples(trial.design) and (need.seconds or 0) < left_s:
                 affordable.append(trial)
         if contenders := prospects.contenders(affordable):
-            return contenders[0], _need(prospects, contenders[0])
+            return contenders[0], _need(prospects, contenders[0]).samples or 0
     return None
 
 

@@ -26,6 +26,7 @@ from dse.running.session import Session, open_session
 from dse.search.race import race
 from dse.search.registry import choose_strategy
 from dse.store.folder import read_store
+from dse.store.record import LongerPlan
 from dse.study.definition import Pick
 
 AsResult = Callable[[Findings], Any]
@@ -125,10 +126,20 @@ def _adopt(session: Session, earlier: Path, continuity: Continuity) -> list[Desi
         else:
             experiment.ledger.adopt(*store.dependencies())
             session.store.copy_stages(store)
+            _adopt_longer_plans(session, store.record().longer)
             if continuity.format_1_time is not None:
                 session.store.keep(format_1_time=continuity.format_1_time)
     designs = [trial.design for trial in trials if trial.state != "failed"]
     return [experiment.space.accept(design, "") for design in designs if experiment.space.holds(design)]
+
+
+def _adopt_longer_plans(session: Session, plans: Sequence[LongerPlan]) -> None:
+    """What a longer measurement saw still counts, though this study's limits might not have asked for one."""
+    space = session.driver.experiment.space
+    record = session.store.record()
+    new = [plan for plan in plans if space.holds(plan.design) and not record.longer_samples(plan.design)]
+    if new:
+        session.store.keep(longer=[*record.longer, *new])
 
 
 def _comparison_pool(driver: Driver) -> Pool:

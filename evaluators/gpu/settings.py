@@ -29,7 +29,7 @@ class GpuSettings(Schema):
     technology: str = "7nm"
     tenants: tuple[OtherTenant, ...] = Field((), max_length=8)
     estimator_deadline_ms: PositiveFloat = 50.0
-    profile_probability: float = Field(1e-9, gt=0, le=1e-3)
+    profile_probability: float = Field(1e-9, gt=0, le=1e-2)
     observed_max_margin: float | None = Field(None, ge=1)  # if given, measured deadlines go by this in place of a bound
     driving: dict[str, Any] = Field(default_factory=dict)
 

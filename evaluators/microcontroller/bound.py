@@ -17,6 +17,7 @@ _DOUBTS = {
     Doubt.BRANCH: "the path depends on the input at",
     Doubt.CONDITIONAL_ACCESS: "the input decides whether memory is accessed by",
     Doubt.STORE_ADDRESS: "the input decides which address is written by",
+    Doubt.STACK: "the input moves the stack pointer at",
     Doubt.NOT_UNDERSTOOD: "the analysis does not know the effect of",
 }
 
@@ -46,7 +47,7 @@ def bound_of(image: Image, trace: Trace, processor: Processor) -> Bound:
     try:
         cycles = cycles_of(walk, instructions, processor)
     except UnknownCycles as error:
-        return Bound(executed, refused=f"{error}; add them to the processor's file")
+        return Bound(executed, refused=str(error))
     by_function: Counter[str] = Counter()
     for instruction, own in zip(instructions, cycles.tolist(), strict=True):
         by_function[instruction.function] += own

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from dse.core.arrays import Floats
+from dse.core.errors import InputError
 from dse.evaluators.microcontroller.instruction import PC, Effect, Instruction
 from dse.evaluators.microcontroller.processor import Penalties, Processor
 from dse.evaluators.microcontroller.thumb import FLOATS
@@ -13,7 +14,7 @@ from dse.evaluators.microcontroller.walk import Walk
 _FETCHED_BYTES = 4
 
 
-class UnknownCycles(Exception):
+class UnknownCycles(InputError):
     """The processor's file lacks an instruction on the path."""
 
 
@@ -26,8 +27,13 @@ def cycles_of(walk: Walk, instructions: Sequence[Instruction], processor: Proces
     for number in np.flatnonzero(tallies["passed"]).tolist():
         instruction, tally = instructions[number], tallies[number]
         effect = instruction.effect
-        if not effect or effect.name not in processor.cycles:
-            raise UnknownCycles(f"the cycles of `{instruction.text}` in {instruction.function} are not known")
+        if not effect:
+            raise UnknownCycles(
+                f"the analysis does not know `{instruction.text}`; the processor's flags may select only a Cortex-M4's "
+                "instructions, or RV32IM's without the compressed ones"
+            )
+        if effect.name not in processor.cycles:
+            raise UnknownCycles(f"the cycles of `{instruction.text}` are not known; add them to the processor's file")
         each_pass = processor.cycles[effect.name] + flash_wait * instruction.size / _FETCHED_BYTES
         if number and (before := instructions[number - 1].effect):
             each_pass += _stall(before, effect, penalties)

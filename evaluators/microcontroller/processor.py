@@ -2,11 +2,13 @@
 
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from dse.core.schema import Schema, read_named
+
+_Megahertz = Annotated[float, Field(gt=0, le=5000)]
 
 
 class Memory(Schema):
@@ -57,7 +59,7 @@ class Processor(Schema):
     instruction_set: Literal["thumb", "rv32"]
     compiler: str
     flags: tuple[str, ...] = ()
-    clock_mhz: PositiveFloat
+    clock_mhz: _Megahertz
     flash: Memory
     ram: Memory
     penalties: Penalties = Penalties()
@@ -80,7 +82,7 @@ class Chip(Schema):
     """A processor's name or file, and where the user's chip differs from it."""
 
     processor: str
-    clock_mhz: PositiveFloat | None = None
+    clock_mhz: _Megahertz | None = None
     flash: Memory | None = None
     ram: Memory | None = None
 

@@ -15,7 +15,7 @@ def register(number: int) -> int:
     return 1 << number if number else 0
 
 
-STACK_AND_RETURN = register(1) | register(2)
+RETURN, STACK = register(1), register(2)
 
 
 def effect_of(name: str, operands: str) -> Effect | None:

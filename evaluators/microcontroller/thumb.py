@@ -9,7 +9,6 @@ _FIRST_FLOAT = 16
 FLOATS = (2**32 - 1) << _FIRST_FLOAT
 NZ, CV, GE, FLOAT_FLAGS = (1 << bit for bit in range(48, 52))
 STACK, RETURN = 1 << 13, 1 << 14
-STACK_AND_RETURN = STACK | RETURN
 
 _CONDITION = "eq|ne|mi|pl|cs|cc|hs|lo|vs|vc|hi|ls|ge|lt|gt|le"
 _REGISTERS = re.compile(r"\b([rsd])(\d+)(?:-[rsd](\d+))?\b")

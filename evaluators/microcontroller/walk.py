@@ -46,6 +46,7 @@ class Doubt(IntEnum):
     CONDITIONAL_ACCESS = 2
     STORE_ADDRESS = 3
     NOT_UNDERSTOOD = 4
+    STACK = 5
 
 
 @dataclass(frozen=True)
@@ -64,8 +65,9 @@ def follow(trace: Trace, instructions: Sequence[Instruction], image: Image, inst
     numbers[[(each.address - FLASH_START) // 2 for each in instructions]] = np.arange(len(instructions))
     tallies = np.zeros(len(instructions) + 1, _TALLY)
     ram = np.ones(image["symbols"]["ram_end"] - _RAM_FROM, np.bool_)
-    steady = PC | (thumb if instruction_set == "thumb" else rv32).STACK_AND_RETURN
-    doubt, number = _follow(trace.events, numbers, _rows(instructions), ~steady, ram, tallies)
+    registers = thumb if instruction_set == "thumb" else rv32
+    steady = PC | registers.STACK | registers.RETURN
+    doubt, number = _follow(trace.events, numbers, _rows(instructions), ~steady, registers.STACK, ram, tallies)
     doubted = instructions[number] if doubt and number < len(instructions) else None
     return Walk(tallies[:-1], Doubt(doubt), doubted)
 
@@ -89,7 +91,9 @@ def _rows(instructions: Sequence[Instruction]) -> Any:
 
 
 @njit(cache=True)
-def _follow(events: Ints, numbers: Ints, rows: Any, varying: int, ram: Any, tallies: Any) -> tuple[int, int]:
+def _follow(
+    events: Ints, numbers: Ints, rows: Any, varying: int, stack: int, ram: Any, tallies: Any
+) -> tuple[int, int]:
     """The first doubt, and its instruction's number. The tallies cover the whole trace in any case."""
     first_doubt, doubted = 0, 0
     at = 0
@@ -121,12 +125,16 @@ def _follow(events: Ints, numbers: Ints, rows: Any, varying: int, ram: Any, tall
             varying = _after_transfer(row, varying, ram, accessed - _RAM_FROM)
         if varying & PC and not doubt:
             doubt = Doubt.BRANCH.value
+        if varying & stack and not doubt:
+            doubt = Doubt.STACK.value
         if doubt and not first_doubt:
             first_doubt, doubted = doubt, number
 
         tally.passed += 1
         address += row.size
-        if at < len(events) and events[at] != address and (row.may_jump or not is_known):
+        if at == len(events):  # the return
+            tally.jumped += 1
+        elif events[at] != address and (row.may_jump or not is_known):
             tally.jumped += 1
             address = np.int64(events[at])
     return first_doubt, doubted

@@ -24,7 +24,7 @@ _BUSY_S = 0.3  # RAPL's counter moves about once a millisecond
 class Sampling(Schema):
     runs: int = Field(1000, ge=30, le=MOST_SAMPLES)
     max_s: PositiveFloat = 1.0
-    probability: float = Field(1e-9, gt=0, le=1e-3)
+    probability: float = Field(1e-9, gt=0, le=1e-2)
 
     def longer(self, runs: int, max_s: float) -> "Sampling":
         return self.model_copy(update={"runs": runs, "max_s": max(max_s, self.max_s)})

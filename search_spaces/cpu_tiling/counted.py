@@ -1,13 +1,14 @@
 """The problem on a microcontroller, where time is counted."""
 
 from dse.analysis.findings import Findings
+from dse.core.errors import InputError
 from dse.core.metric import Metric
 from dse.core.parameters import Design
 from dse.core.problem import Compute, Problem
 from dse.core.section import Grid, Section
 from dse.core.stages import Call
 from dse.core.trial import Trial
-from dse.evaluators.microcontroller.processor import find_processor
+from dse.evaluators.microcontroller.processor import Processor, find_processor
 from dse.evaluators.microcontroller.stages import CountedStages
 from dse.evaluators.microcontroller.toolchain import CrossToolchain
 from dse.search_spaces.cpu_tiling.choices import counted_parameters
@@ -36,14 +37,24 @@ def counted_problem(study: Study, settings: Settings, subject: Subject) -> Probl
         stages,
         parameters=counted_parameters(subject, toolchain.compiler.fma, study.parameters),
         merged=True,
-        limits={"flash_kb": {"max": processor.flash.kb}, "ram_kb": {"max": processor.ram.kb}},
+        limits=_capacities(processor, study),
         metrics=[*accuracy_metrics(subject), *_metrics(processor.clock_mhz)],
         evidence=_evidence,
-        caution=caution_for(subject),
+        caution=caution_for(subject, study),
         assumptions=_assumptions(toolchain),
         files=lambda design, _: kernel(design).files(settings.symbol, subject.passes),
         identity={**subject.identity, "the processor": processor, "a compiler": toolchain.compiler},
     )
+
+
+def _capacities(processor: Processor, study: Study) -> dict[str, dict[str, float]]:
+    """A study's own limit takes the place of each, so it must not allow more."""
+    capacities = {"flash_kb": processor.flash.kb, "ram_kb": processor.ram.kb}
+    for name, kb in capacities.items():
+        own = study.limits.get(name)
+        if own and (own.max is None or own.max > kb):
+            raise InputError(f"limits.{name}: the chip has {kb:g} kB, so max should be at most that")
+    return {name: {"max": kb} for name, kb in capacities.items()}
 
 
 def _metrics(clock_mhz: float) -> list[Metric]:

@@ -59,7 +59,7 @@ def measured_problem(study: Study, settings: Settings, subject: Subject) -> Prob
         metrics=[*accuracy_metrics(subject), *_metrics(counted, measured_energy, settings)],
         report=partial(sections, kernel, settings),
         evidence=design_evidence,
-        caution=caution_for(subject),
+        caution=caution_for(subject, study),
         assumptions=_assumptions(toolchain),
         files=lambda design, _: kernel(design).files(settings.symbol, subject.passes),
         longer=longer,

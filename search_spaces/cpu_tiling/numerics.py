@@ -10,6 +10,7 @@ from dse.core.trial import Trial
 from dse.evaluators.timing.design_stages import DesignStages
 from dse.search_spaces.cpu_tiling.choices import UNKNOWN_INPUTS
 from dse.search_spaces.cpu_tiling.subject import Subject
+from dse.study.definition import Study
 
 NUMERICS = "The error is the worst that was found, and is no proof. Magnitudes below 2^-40 are taken as zero."
 _ERROR = Stage("dse.evaluators.timing.accuracy:measure_error", label="error")
@@ -19,9 +20,15 @@ def error_of(subject: Subject, own: DesignStages[Any]) -> Call:
     return _ERROR(subject.form.network, own.network, own.recipe.arithmetic, subject.real)
 
 
-def caution_for(subject: Subject) -> str:
-    has_floats = any(not layer.integer for layer in subject.form.outline.layers.values())
-    return UNKNOWN_INPUTS if has_floats and not subject.inputs_are_known else ""
+def caution_for(subject: Subject, study: Study) -> str:
+    if all(layer.integer for layer in subject.form.outline.layers.values()):
+        return ""
+    if not subject.inputs_are_known:
+        return UNKNOWN_INPUTS
+    judged = {*study.objectives, *study.limits, *study.pick.limits}
+    if judged & {"error", "top_changed", "accuracy"} or study.parameters.keys() & {"storage", "arithmetic"}:
+        return ""
+    return "Nothing in this study limits the error, so a design may be as coarse as int8. Add a limit on `error`."
 
 
 def accuracy_metrics(subject: Subject) -> list[Metric]:

@@ -41,6 +41,7 @@ def on_m4(code, waits=0):
         (f"{TABLE}; ldr r1, [r2]", 3 + 3),
         ("vmul.f32 s0, s1, s2; vadd.f32 s3, s0, s0; vfma.f32 s4, s1, s2; vdiv.f32 s5, s1, s2", 1 + 2 + 3 + 14),
         ("cmp r0, r1; ite lt; movlt r0, #1; movge r0, #0", 4),
+        ("movs r0, #0; it eq; bxeq lr", 2),
         ("movs r0, #0; beq 1f; 1: nop", 1 + 4 + 1),
         (f"{INPUT}; {TABLE}; ldrb r1, [r0]; nop; ldr r1, [r2, r1]", 3 + 3 + 2 + 1 + 1 + 3 * 2),
     ],
@@ -76,6 +77,7 @@ def test_picorv32_takes_its_tables_cycles():
         ("cmp r0, r1; it ne; bxne lr", "path depends"),
         (f"{INPUT}; ldrb r1, [r0]; strb r1, [r0, r1]", "which address is written"),
         (f"{INPUT}; cmp r1, r2; it ne; ldrne r1, [r0]", "whether memory is accessed"),
+        (f"{INPUT}; ldr r1, [r0]; sub sp, sp, r1; add sp, sp, r1", "moves the stack pointer"),
         ("mrs r0, apsr", "does not know the effect of `mrs"),
     ],
 )

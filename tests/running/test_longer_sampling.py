@@ -58,6 +58,14 @@ def test_only_a_design_that_matters_and_can_be_helped():
     assert result.evidence(trial) == [{"trace": "longer", "more": 1}]
 
 
+def test_what_a_longer_measurement_saw_counts_when_its_results_are_reused():
+    run(study_of([SHORT, 4], [3, 3]))
+    by_the_maximum = study_of([SHORT, 4], [3, 3], limits={"longest": {"max": 2.2}})
+    result = dse.run(by_the_maximum, "again", workers=0, reuse="out")
+    assert (trial_of(result, 0).state, trial_of(result, 0).metrics["longest"]) == ("infeasible", 2.5)
+    assert sampled() == ["0:5000"]
+
+
 def test_none_behind_a_proven_design():
     run(study_of([4, SHORT], [3, 3]))
     assert sampled() == []

@@ -47,7 +47,7 @@ def test_the_emitted_script_builds_the_code_that_was_counted():
     script.write_text(script.read_text().replace("-Os", "-O1"))
     changed = subprocess.run(["sh", script], capture_output=True, text=True)
     assert (changed.returncode, Path("kernel/kws.o").exists()) == (1, False)
-    assert "not the code that was counted" in changed.stderr
+    assert "not the code that the study analysed" in changed.stderr
 
 
 @pytest.mark.slow
@@ -72,12 +72,27 @@ def test_a_users_own_processor_sets_the_clock_and_the_limits():
     assert result.trials[0].metrics["wcet_ms"] == pytest.approx(result.trials[0].metrics["cycles"] / 16_000)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("old", "new", "message"), [("divu mul ", "divu ", "cycles of `mul"), ("rv32im", "rv32imac", "compressed")]
+)
+def test_a_processors_file_that_lacks_an_instruction_is_named(old, new, message):
+    toolchain_of("rv32im")
+    shipped = Path(microcontroller.__file__).with_name("processors") / "rv32im.toml"
+    Path("mine.toml").write_text(shipped.read_text().replace(old, new))
+    study = study_of(network=int8_network(), microcontroller="mine.toml")
+    with pytest.raises(dse.InputError, match=message):
+        dse.run(study, "out", workers=0)
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
         ({"microcontroller": "cortex-m7"}, "neither a file nor one of cortex-m4, rv32im"),
         ({"microcontroller": {"processor": "cortex-m4", "clock_mhz": 0}}, "clock_mhz"),
         ({"microcontroller": {"processor": "cortex-m4", "flash": {"kib": 64}}}, "wait_states"),
+        ({"microcontroller": {"processor": "cortex-m4", "clock_mhz": 168e6}}, "clock_mhz"),
+        ({"limits": {"ram_kb": {"max": 100}}}, "the chip has 98.304 kB"),
         ({"sampling": {"runs": 100}}, "takes no sampling"),
     ],
 )

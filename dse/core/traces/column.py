@@ -84,4 +84,6 @@ class Column:
         return mark
 
     def _error(self, line: int, problem: str) -> InputError:
-        return InputError(f"{self._head.file.name}, line {line}, column {self._name}: {problem}")
+        return InputError(
+            f"{self._head.file.name}, line {line}, column {self._name.removeprefix('column ')}: {problem}"
+        )
