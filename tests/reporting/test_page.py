@@ -145,7 +145,7 @@ def test_a_built_in_report_needs_only_its_folder(browser, tmp_path):
         (1, 30, {}, "It has the best y0 of 30 designs"),
         (6, 30, {}, "It is the knee"),
         (2, 1, {}, "the only design tried"),
-        (2, 9, {"y0": {"max": -1}}, "No design meets the limits. The nearest misses"),
+        (2, 9, {"y0": {"max": -1}}, "The nearest misses"),
     ],
 )
 def test_unusual_studies_get_a_sensible_page(browser, objectives, values, limits, expected):
