@@ -29,8 +29,11 @@ PARTS = ("speed", "parity", "controllers", "tinylidarnet")
 TRACKS = ("corridor", "spielberg", "oschersleben", "mexicocity")
 TIMED = ("aaa", "cca", "ecc")
 RANKED = (*TIMED, "acc", "cac", "cbb", "bcb", "bbc", "caa", "aca", "aac", "baa", "aba", "aab", "dbb")
-CIRCUIT = {"settings.circuit": {"seed": 2, "length_m": 150.0}}
-RACING = {"settings.vehicle.model": "dynamic", "settings.controller": {"speed_m_s": 6.0}, "settings.duration_s": 6.0}
+CIRCUIT = {"settings.circuit": {"seed": 2, "length_m": 150.0}, "settings.duration_s": 6.0}
+PACES = {
+    "2 m/s": {"settings.controller.speed_m_s": 2.0},
+    "6 m/s with tyre slip": {"settings.controller.speed_m_s": 6.0, "settings.vehicle.model": "dynamic"},
+}
 
 
 class Case:
@@ -83,10 +86,10 @@ def compare_speeds(name: str, case: Case) -> None:
 
 
 def compare_controllers() -> None:
-    for speed, settings in (("0.8 m/s", {}), ("6 m/s with tyre slip", RACING)):
+    for speed, settings in PACES.items():
         for function in SHIPPED_CONTROLLERS:
             case = Case(CIRCUIT | settings | {"settings.controller.function": function})
-            gym = in_gym(case.scenario, cell_m=0.01)
+            gym = in_gym(case.scenario, cell_m=0.025)
             name = f"{function} at {speed}"
             gym_parity.compare_rankings(name, case.scenario, gym, case.fields, case.designs(), "cross_track_m")
 

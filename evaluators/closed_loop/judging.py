@@ -14,6 +14,7 @@ from dse.evaluators.closed_loop.scenario import STEP_S, Scenario
 from dse.evaluators.closed_loop.track import Track
 
 _PATH_POINTS, _MAX_PATH_POINTS = 60, 600  # kept of each trajectory for the report; more for long ones
+_PATH_PIECE_M = 0.4
 _SLOWEST = 3  # times the ideal car's time, after which laps count as not completed
 
 
@@ -34,7 +35,7 @@ def time_allowed(scenario: Scenario, ideal_steps: int) -> Scenario:
 def judge(scenario: Scenario, track: Track, run: Run, ideal: Floats) -> dict[str, Any]:
     """Distances from the ideal car are taken for as long as that drove."""
     poses, clearance = run.poses[: len(ideal)], run.clearance[: len(ideal)]
-    steps_m = np.hypot(*np.moveaxis(np.diff(run.poses[..., :2], axis=0), 2, 0))
+    steps_m = _steps_m(run)
     controller = scenario.controller
     top_speed_m_s = max(controller.speed_m_s * controller.speed_scale, steps_m.max() / STEP_S)
     apart_m = deviations(poses, ideal, clearance, top_speed_m_s)[1:]
@@ -53,6 +54,11 @@ def judge(scenario: Scenario, track: Track, run: Run, ideal: Floats) -> dict[str
     if not scenario.laps:
         return metrics
     return metrics | _lap_metrics(scenario.laps, laps_of(scenario, track, run))
+
+
+def _steps_m(run: Run) -> Floats:
+    """[step, car]"""
+    return np.hypot(np.diff(run.poses[..., 0], axis=0), np.diff(run.poses[..., 1], axis=0))
 
 
 def laps_of(scenario: Scenario, track: Track, run: Run) -> Laps:
@@ -76,7 +82,8 @@ def _lap_metrics(asked: int, laps: Laps) -> dict[str, Any]:
 def kept_paths(run: Run) -> Floats:
     """[car, point, (x, y)], each ending at the car's first contact."""
     last = np.where(run.crashed, np.argmax(run.clearance <= 0, axis=0), len(run.poses) - 1)
-    points = np.clip(len(run.poses) // 50, _PATH_POINTS, _MAX_PATH_POINTS)
+    longest_m = _steps_m(run).sum(axis=0).max()
+    points = int(np.clip(longest_m / _PATH_PIECE_M, _PATH_POINTS, _MAX_PATH_POINTS))
     steps = np.linspace(0, last, points + 1, axis=1).round().astype(int)
     paths: Floats = run.poses[steps, np.arange(len(last))[:, None], :2].astype(np.float32)
     return paths

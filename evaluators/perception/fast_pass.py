@@ -5,6 +5,7 @@ instruction whatever the layer's shape. A car's result does not depend on its la
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -95,6 +96,7 @@ def _estimate(
     scans: Floats, wanted: Mask, out: Floats,
 ) -> None:  # fmt: skip
     cars, beams = scans.shape
+    reach = clips.max()
     for base in range(0, cars, _LANES):
         used = min(_LANES, cars - base)
         for start in range(0, beams, 64):  # in tiles that stay in the first-level cache
@@ -102,63 +104,59 @@ def _estimate(
             for lane in range(used):
                 ranges = scans[base + lane, start : start + 64]
                 for beam in range(len(ranges)):
-                    tile[np.uint64(beam * _LANES + lane)] = ranges[beam]
+                    tile[np.uint64(beam * _LANES + lane)] = min(ranges[beam], reach)
         row = 0
         for network in range(len(clips)):
             outputs = layers[first[network + 1] - 1, 1]
             if wanted[network]:
                 clip = clips[network]
-                for i in range(beams * _LANES):
-                    x[i] = min(lanes[i], clip)
-                for layer in range(first[network], first[network + 1]):
-                    _apply(weights, layers[layer], x, y)
+                if clip < reach:
+                    for i in range(beams * _LANES):
+                        x[i] = min(lanes[i], clip)
+                result = _run_layers(
+                    weights, layers[first[network] : first[network + 1]], x if clip < reach else lanes, x, y
+                )
                 for output in range(outputs):
                     for lane in range(used):
-                        out[row + output, base + lane] = x[output * _LANES + lane]
+                        out[row + output, base + lane] = result[output * _LANES + lane]
             row += outputs
 
 
 @njit(cache=True)
+def _run_layers(weights: Floats, layers: Ints, scans: Floats, x: Floats, y: Floats) -> Floats:
+    """They write into `y` and `x` in turn. Returns the one that holds the outputs."""
+    _apply(weights, layers[0], scans, y)
+    for layer in range(1, len(layers)):
+        if layer % 2:
+            _apply(weights, layers[layer], y, x)
+        else:
+            _apply(weights, layers[layer], x, y)
+    return y if len(layers) % 2 else x
+
+
+@njit(cache=True)
 def _apply(weights: Floats, layer: Ints, x: Floats, y: Floats) -> None:
-    """One layer, from `x` back into `x`. Pooling comes before the activation, which is monotone."""
+    """One layer, from `x` into `y`. Pooling comes after the activation, which is monotone."""
     at, filters, terms, positions, step, pool, activation = layer
     if positions == 1:
         for f in range(0, filters, _BLOCK):
-            _sum_block(weights, at + f * (terms + 1), terms + 1, x, 0, 0, y, f, 1, terms)
+            _sum_block(weights, at + f * (terms + 1), terms + 1, x, 0, 0, y, f, 1, terms, activation)
     else:
         for p in range(0, positions, _BLOCK):
             for f in range(filters):
-                _sum_block(weights, at + f * (terms + 1), 0, x, p * step, step, y, p * filters + f, filters, terms)
-    width = filters * _LANES
+                _sum_block(
+                    weights, at + f * (terms + 1), 0, x, p * step, step, y, p * filters + f, filters, terms, activation
+                )
     if pool > 1:
         for p in range(positions // pool):
             for i in range(pool):
                 _keep_larger(y, p * filters, (p * pool + i) * filters, filters, i == 0)
-    if activation == 1:
-        _elu(y, x, positions // pool * width)
-    else:
-        floor = np.float32(0 if activation else -np.inf)
-        for i in range(positions // pool * width):
-            x[i] = max(y[i], floor)
 
 
 @njit(cache=True, inline="always")
 def _keep_larger(y: Floats, target: int, source: int, rows: int, replace: bool) -> None:
     for row in range(rows):
         _row_maximum(y, target + row, source + row, (source if replace else target) + row)
-
-
-@njit(cache=True, fastmath={"contract", "nnan", "nsz"})
-def _elu(source: Floats, target: Floats, count: int) -> None:
-    """expm1(v) from a Taylor series at v / 16, doubled four times by expm1(2t) = u (u + 2). Error below 1e-6."""
-    f = np.float32
-    for i in range(count):
-        v = source[i]
-        t = max(v, f(-16)) * f(1 / 16)
-        u = t * (f(1) + t * (f(1 / 2) + t * (f(1 / 6) + t * (f(1 / 24) + t * f(1 / 120)))))
-        for _ in range(4):
-            u = u * (u + f(2))
-        target[i] = v if v > 0 else u
 
 
 # LLVM does not keep sums in registers across an outer loop, so the two innermost steps are spelled out in its
@@ -174,12 +172,48 @@ def _row(builder: Any, data: Any, row: Any) -> Any:
     return builder.bitcast(builder.gep(data, [builder.mul(row, row.type(_LANES))]), _VECTOR.as_pointer())
 
 
+def _each(value: float) -> Any:
+    return _VECTOR([float(np.float32(value))] * _LANES)
+
+
+def _larger(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+def _relu(builder: Any, v: Any) -> Any:
+    return _larger(builder, _each(0), v)
+
+
+def _elu(builder: Any, v: Any) -> Any:
+    """expm1(v) from a Taylor series at v / 16, doubled four times by expm1(2t) = u (u + 2). Error below 1e-6."""
+    times, plus = partial(builder.fmul, flags=["contract"]), partial(builder.fadd, flags=["contract"])
+    t = times(_larger(builder, _each(-16), v), _each(1 / 16))
+    u = _each(1 / 120)
+    for coefficient in (1 / 24, 1 / 6, 1 / 2, 1):
+        u = plus(times(u, t), _each(coefficient))
+    u = times(u, t)
+    for _ in range(4):
+        u = times(u, plus(u, _each(2)))
+    return builder.select(builder.fcmp_ordered(">", v, _each(0)), v, u)
+
+
 @intrinsic
 def _sum_block(
-    _: Any, w: Any, w_at: Any, w_step: Any, x: Any, x_at: Any, x_step: Any, y: Any, y_at: Any, y_step: Any, terms: Any
+    _: Any,
+    w: Any,
+    w_at: Any,
+    w_step: Any,
+    x: Any,
+    x_at: Any,
+    x_step: Any,
+    y: Any,
+    y_at: Any,
+    y_step: Any,
+    terms: Any,
+    activation: Any,
 ) -> Any:
-    """For j < 8, with v = w[w_at + j w_step:]: row y_at + j y_step of y = v[terms] + sum of v[k] * row
-    (x_at + j x_step + k) of x."""
+    """For j < 8, with v = w[w_at + j w_step:]: row y_at + j y_step of y is the activation of v[terms] plus the sum of
+    v[k] * row (x_at + j x_step + k) of x."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         w_data, x_data, y_data = (_data(context, builder, signature.args[i], args[i]) for i in (0, 3, 6))
@@ -198,11 +232,15 @@ def _sum_block(
                 inputs = builder.load(_row(builder, x_data, index(3, j, loop.index)), align=4)
                 product = builder.fmul(weight(j, loop.index), inputs, flags=["contract"])
                 builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
+        for number, function in ((1, _elu), (2, _relu)):
+            with builder.if_then(builder.icmp_signed("==", args[10], args[10].type(number))):
+                for total in sums:
+                    builder.store(function(builder, builder.load(total)), total)
         for j, total in enumerate(sums):
             builder.store(builder.load(total), _row(builder, y_data, index(6, j, args[9].type(0))), align=4)
 
     n = types.int64
-    return types.void(w, n, n, x, n, n, y, n, n, n), generate
+    return types.void(w, n, n, x, n, n, y, n, n, n, n), generate
 
 
 @intrinsic
@@ -210,6 +248,6 @@ def _row_maximum(_: Any, y: Any, target: Any, left: Any, right: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         data = _data(context, builder, signature.args[0], args[0])
         a, b = (builder.load(_row(builder, data, row), align=4) for row in args[2:])
-        builder.store(builder.select(builder.fcmp_ordered(">", a, b), a, b), _row(builder, data, args[1]), align=4)
+        builder.store(_larger(builder, a, b), _row(builder, data, args[1]), align=4)
 
     return types.void(y, types.int64, types.int64, types.int64), generate
