@@ -1,6 +1,7 @@
 """The ideal car, whose estimates are perfect, and the same car with a constant error."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, TypedDict
 
 import numpy as np
@@ -25,7 +26,8 @@ def drive_ideal(scenario: Scenario, fields: dict[str, Any], name: str = "") -> d
     """With what the report draws. Deviation from a crash means nothing, so a crash here refuses the study."""
     track = Track(**fields)
     prefix = f"{name}: " if name else ""
-    run = _run(scenario, track)
+    with as_bad_input():
+        run = _run(scenario, track)
     if run.crashed.any():
         raise InputError(prefix + _describe_crash(scenario, run))
     if scenario.laps and not np.isfinite(finish_s := laps_of(scenario, track, run).finish_s).all():
@@ -56,8 +58,14 @@ def drive_biased(scenario: Scenario, fields: dict[str, Any], ideal: Ideal, bias:
 
 
 def _run(scenario: Scenario, track: Track) -> Run:
+    return run_with_truth(longest(scenario) if scenario.laps else scenario, track)
+
+
+@contextmanager
+def as_bad_input() -> Iterator[None]:
+    """For the study's own settings. With a design's, a controller's fault fails that design alone."""
     try:
-        return run_with_truth(longest(scenario) if scenario.laps else scenario, track)
+        yield
     except InputError:
         raise
     except Exception as error:  # the user's controller runs within

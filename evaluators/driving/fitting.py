@@ -11,7 +11,7 @@ import numpy as np
 from dse.core.arrays import Floats
 from dse.core.errors import InputError
 from dse.core.schema import parse
-from dse.evaluators.closed_loop.ideal import try_ideal
+from dse.evaluators.closed_loop.ideal import as_bad_input, try_ideal
 from dse.evaluators.closed_loop.pilot import function_of
 from dse.evaluators.closed_loop.scenario import MAX_PLACES, STEP_S, Scenario, Starts
 from dse.evaluators.closed_loop.speeds import speed_profile
@@ -87,7 +87,8 @@ def _until_roomy(last: IdealRun, others: Iterator[IdealRun]) -> Iterator[IdealRu
 
 
 def _run(scenario: Scenario, fields: dict[str, Any]) -> IdealRun:
-    run = try_ideal(scenario, fields)
+    with as_bad_input():
+        run = try_ideal(scenario, fields)
     return IdealRun(scenario, run["positions"], run["clearance"])
 
 

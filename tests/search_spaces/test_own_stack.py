@@ -1,5 +1,6 @@
 """Studies of a user's own controller, modules and policies."""
 
+import math
 from pathlib import Path
 
 import numpy as np
@@ -93,6 +94,17 @@ def test_a_policy_learns_to_lap_and_too_much_speed_is_infeasible():
     session = onnxruntime.InferenceSession("nets/policy.onnx")
     [commands] = session.run(None, {"scan": np.full((4, 1, 1080), 2, "f")})
     assert commands[:, 1] == pytest.approx(3, abs=0.3)
+
+
+@pytest.mark.slow
+def test_a_value_that_breaks_the_controller_fails_its_design_alone():
+    def control(heading, distance, gain):
+        return (1 - distance) * math.sqrt(gain) - heading, 1.0
+
+    controller = {"function": control, "parameters": {"gain": 1.0}}
+    study = study_of({"distance": ["a"], "heading": ["a"], "gain": [-1.0, 1.0, 2.0]}, controller=controller)
+    states = {trial.design["gain"]: trial.state for trial in dse.run(study, workers=0).trials}
+    assert states == {-1: "failed", 1: "ok", 2: "ok"}
 
 
 def test_a_file_is_wired_to_the_scan_and_the_car():
