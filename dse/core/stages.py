@@ -45,6 +45,9 @@ class Stage:
     """All that tells this stage from the study's others, where the study's identity covers what it runs. Its results
     stay within the study."""
 
+    calls_users_code: bool = False
+    """For a built-in stage that is given a function of the user's. What that reads is then recorded."""
+
     def __call__(self, *args: Any, **kwargs: Any) -> "Call":
         return Call(self, args, kwargs)
 

@@ -50,6 +50,8 @@ class Executor(Protocol):
 def is_built_in(stage: Stage) -> bool:
     """Such a stage gets all that it reads through its arguments, so nothing is recorded as it runs."""
     function = stage.function
+    if stage.calls_users_code:
+        return False
     if isinstance(function, FunctionType):
         return function.__globals__.get("__name__", "").startswith("dse.")
     return isinstance(function, str) and function.startswith("dse.")

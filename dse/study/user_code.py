@@ -6,6 +6,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Collection, Container, Iterable, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -36,6 +37,11 @@ def load_own_function(folder: Path, key: str, given: Any, offered: Collection[st
         return OwnFunction(name, digest, arguments_of(signed, offered), function)
     except InputError as error:
         raise InputError(f"{key}: {error}") from None
+
+
+def recording_users_code(folder: Path) -> AbstractContextManager[None]:
+    """For a problem that calls a user's function as it opens. What that reads and keeps, later calls rest on."""
+    return _code_in(folder).recorder.recording(loading=True)
 
 
 def _code_in(folder: Path) -> "UserCode":

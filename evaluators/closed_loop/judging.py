@@ -8,8 +8,7 @@ import numpy as np
 from dse.core.arrays import Floats
 from dse.core.unproven import Unproven
 from dse.evaluators.closed_loop.deviation import cross_track, deviations
-from dse.evaluators.closed_loop.progress import Follower
-from dse.evaluators.closed_loop.runs import Run, longest
+from dse.evaluators.closed_loop.runs import Run, laps_driven, longest
 from dse.evaluators.closed_loop.scenario import STEP_S, Scenario
 from dse.evaluators.closed_loop.track import Track
 
@@ -33,13 +32,16 @@ def time_allowed(scenario: Scenario, ideal_steps: int) -> Scenario:
 
 
 def judge(scenario: Scenario, track: Track, run: Run, ideal: Floats) -> dict[str, Any]:
-    """Distances from the ideal car are taken for as long as that drove."""
-    poses, clearance = run.poses[: len(ideal)], run.clearance[: len(ideal)]
+    """The distance from the ideal car at the same instant is taken for as long as that drove."""
+    as_long = np.arange(len(ideal)).clip(max=len(run.poses) - 1)
     steps_m = _steps_m(run)
     controller = scenario.controller
     top_speed_m_s = max(controller.speed_m_s * controller.speed_scale, steps_m.max() / STEP_S)
-    apart_m = deviations(poses, ideal, clearance, top_speed_m_s)[1:]
-    across_m = cross_track(track, poses, ideal, clearance)
+    apart_m = deviations(run.poses[as_long], ideal, run.clearance[as_long], top_speed_m_s)[1:]
+    across_m = cross_track(track, run.poses, ideal, run.clearance)
+    if scenario.laps:
+        has_finished = (laps_driven(track, run.poses) >= scenario.laps) & (run.clearance > 0)
+        across_m[has_finished] = np.nan
     metrics = {
         "avg_deviation_m": float(apart_m.mean()),
         "max_deviation_m": float(apart_m.max(axis=0).mean()),
@@ -63,8 +65,7 @@ def _steps_m(run: Run) -> Floats:
 
 def laps_of(scenario: Scenario, track: Track, run: Run) -> Laps:
     assert scenario.laps
-    along_m = Follower(track, run.poses[0]).follow(run.poses)[0]
-    driven = np.where(run.clearance > 0, (along_m - along_m[0]) / track.arc_m[-1], 0)
+    driven = np.where(run.clearance > 0, laps_driven(track, run.poses), 0)
     finish_s = np.full(len(run.crashed), np.inf)
     for car in np.flatnonzero(driven.max(axis=0) >= scenario.laps):
         step = np.argmax(driven[:, car] >= scenario.laps)

@@ -14,6 +14,7 @@ from dse.evaluators.closed_loop.simulator import Simulator, open_simulator
 from dse.evaluators.closed_loop.track import Track
 
 _STRETCH = 100  # steps, after which it is seen whether the laps are over
+_STALLED_STRETCHES, _STALLED_M = 20, 0.5  # a car that gains less in that time gets no further
 
 Driver = Callable[[int, Simulator], Command]
 """Takes the step's number."""
@@ -29,8 +30,9 @@ class Run:
         return self.clearance[-1] <= 0
 
 
-def run_loop(scenario: Scenario, track: Track, starts: Floats, seed: int, driver: Driver, least_steps: int = 0) -> Run:
-    """For the scenario's duration. With laps it ends sooner, once every car has finished or crashed."""
+def run_loop(scenario: Scenario, track: Track, starts: Floats, seed: int, driver: Driver) -> Run:
+    """For the scenario's duration. With laps each car stops at its finish, and the run ends once all have finished,
+    crashed or stalled."""
     simulator = open_simulator(scenario, track, starts, seed)
     vehicle = scenario.vehicle
     speed_scale = scenario.controller.speed_scale
@@ -43,12 +45,27 @@ def run_loop(scenario: Scenario, track: Track, starts: Floats, seed: int, driver
             raise ArithmeticError(f"the steering or speed is NaN or infinite, {step * STEP_S:.2f} s after the start")
         simulator.step(steer, speeds * speed_scale)
         poses[step] = simulator.poses()
-        if watch and step % _STRETCH == 0 and watch.is_over(poses[step - _STRETCH : step + 1]) and step >= least_steps:
+        if watch and step % _STRETCH == 0 and watch.is_over(poses[step - _STRETCH : step + 1]):
             poses = poses[: step + 1]
             break
     if not np.isfinite(poses).all():
         raise ArithmeticError("the car's state is not finite; check settings.vehicle")
+    if scenario.laps:
+        _stop_at_the_finish(poses, laps_driven(track, poses) >= scenario.laps)
     return Run(poses, least_clearance(track.walls, poses, vehicle.length_m, vehicle.width_m))
+
+
+def laps_driven(track: Track, poses: Floats) -> Floats:
+    """[step, car], with fractions."""
+    along_m = Follower(track, poses[0]).follow(poses)[0]
+    return (along_m - along_m[0]) / track.arc_m[-1]
+
+
+def _stop_at_the_finish(poses: Floats, finished: Mask) -> None:
+    """How long the other cars take must not count for this one."""
+    for car in np.flatnonzero(finished.any(axis=0)):
+        step = finished[:, car].argmax()
+        poses[step:, car] = poses[step, car]
 
 
 class _LapWatch:
@@ -56,14 +73,20 @@ class _LapWatch:
         self._vehicle = scenario.vehicle
         self._walls = track.walls
         self._follower = Follower(track, starts)
-        self._finish_m = self._follower.follow(starts[None])[0][0] + (scenario.laps or 0) * track.arc_m[-1]
+        self._furthest_m = [self._follower.follow(starts[None])[0][0]]  # after each stretch
+        self._finish_m = self._furthest_m[0] + (scenario.laps or 0) * track.arc_m[-1]
         self._ended = np.zeros(len(starts), bool)
 
     def is_over(self, poses: Floats) -> bool:
         """Takes the poses since it was last asked."""
-        self._ended |= (self._follower.follow(poses)[0] >= self._finish_m).any(axis=0)
+        furthest_m = np.maximum(self._furthest_m[-1], self._follower.follow(poses)[0].max(axis=0))
+        self._furthest_m.append(furthest_m)
+        self._ended |= furthest_m >= self._finish_m
         self._ended |= least_clearance(self._walls, poses, self._vehicle.length_m, self._vehicle.width_m)[-1] <= 0
-        return bool(self._ended.all())
+        is_stalled = np.zeros_like(self._ended)
+        if len(self._furthest_m) > _STALLED_STRETCHES:
+            is_stalled = furthest_m - self._furthest_m[-1 - _STALLED_STRETCHES] < _STALLED_M
+        return bool((self._ended | is_stalled).all())
 
 
 def longest(scenario: Scenario) -> Scenario:
@@ -71,7 +94,7 @@ def longest(scenario: Scenario) -> Scenario:
     return scenario.lasting(min(round(MAX_DURATION_S / STEP_S), MAX_CAR_STEPS // len(scenario.starts.triples)))
 
 
-def run_with_truth(scenario: Scenario, track: Track, bias: Sequence[float] = (0, 0, 0), least_steps: int = 0) -> Run:
+def run_with_truth(scenario: Scenario, track: Track, bias: Sequence[float] = (0, 0, 0)) -> Run:
     """With each estimate off by a constant, and a perfect LiDAR."""
     scenario = scenario.model_copy(update={"lidar": scenario.lidar.perfect()})
     starts = track.starts(scenario)
@@ -81,4 +104,4 @@ def run_with_truth(scenario: Scenario, track: Track, bias: Sequence[float] = (0,
     def driver(_: int, simulator: Simulator) -> Command:
         return pilot.command(track.truth(simulator.poses()) + error, simulator)
 
-    return run_loop(scenario, track, starts, 0, driver, least_steps)
+    return run_loop(scenario, track, starts, 0, driver)

@@ -13,7 +13,7 @@ from dse.evaluators.driving.settings import DrivingSettings
 from dse.evaluators.perception.architecture import Architecture, Reshaping
 from dse.evaluators.perception.own_networks import OwnNetwork, open_own
 from dse.study.own_function import OwnFunction
-from dse.study.user_code import load_own_function
+from dse.study.user_code import load_own_function, recording_users_code
 
 Candidate: TypeAlias = Architecture | OwnFunction | OwnNetwork
 """An `OwnFunction` makes a torch module."""
@@ -74,9 +74,8 @@ class Candidates:
             elif name in self._optional:
                 self._check_values(name, spec)
             elif name not in others:
-                raise InputError(
-                    f"parameters.{name}: unknown parameter; {suggest(name, [*outputs, *self._optional, *others])}"
-                )
+                advice = suggest(name, [*outputs, *self._optional, *others])
+                raise InputError(f"parameters.{name}: unknown parameter; {advice}. settings.networks adds a network")
         self.sizes = {
             network: sorted(names, key=partial(self.size_kb, network=network)) for network, names in sizes.items()
         }
@@ -151,7 +150,8 @@ class Candidates:
     def _weigh_module(self, function: OwnFunction, outputs: int) -> float:
         from dse.evaluators.perception.own_modules import module_memory_kb
 
-        return module_memory_kb(function, self._settings.lidar.beams, outputs)
+        with recording_users_code(self._folder):
+            return module_memory_kb(function, self._settings.lidar.beams, outputs)
 
     def _of_size(self, name: Any, outputs: int = 1) -> Candidate:
         size = self._settings.sizes[name]

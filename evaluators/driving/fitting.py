@@ -208,4 +208,6 @@ def _undrivable(given: Drive, track: Track, run: IdealRun) -> InputError:
             f"{shape}, in a width of {narrowest_m:.1f} m, and the controller cannot follow it at "
             f"{_speeds(given, track)[nearest]:.3g} m/s; change settings.controller"
         )
+    if not isinstance(given.controller.function, str):
+        cause += ". Your function should give steering in radians, positive to the left, and then speed"
     return InputError(f"the ideal car hits a wall at ({x:.1f}, {y:.1f}): {cause}")

@@ -1,6 +1,9 @@
 """The stages that train a design's networks and drive with them, and how they connect."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import cache
 from itertools import cycle
 from typing import Any
 
@@ -19,6 +22,7 @@ from dse.evaluators.driving.variations import variations
 from dse.evaluators.perception.own_networks import OwnNetwork
 from dse.study.definition import Study
 from dse.study.own_function import OwnFunction
+from dse.study.user_code import recording_users_code
 
 _TRAIN = Stage("dse.evaluators.perception.training:train_together", label="train")
 _IMITATE = Stage("dse.evaluators.driving.imitation:imitate", label="train")
@@ -27,6 +31,7 @@ _AS_ONNX = Stage("dse.evaluators.perception.inference:as_onnx", reuse="never", i
 _DRIVE = Stage("dse.evaluators.driving.with_networks:drive")
 _DRIVE_IDEAL = Stage("dse.evaluators.closed_loop.ideal:drive_ideal")
 _DRIVE_BIASED = Stage("dse.evaluators.closed_loop.ideal:drive_biased")
+_IDEAL_PATHS = Stage("dse.evaluators.closed_loop.ideal:ideal_paths")
 _TRY_IDEAL = Stage("dse.evaluators.closed_loop.ideal:try_ideal")
 _DRIVE_ELSEWHERE = Stage("dse.evaluators.driving.with_networks:drive_where_possible")
 _COMBINE_ELSEWHERE = Stage("dse.evaluators.closed_loop.summary:over_possible_scenarios", reuse="never", in_driver=True)
@@ -52,10 +57,14 @@ class DrivingStages:
         self.candidates = Candidates(settings, study.parameters, study.folder, outputs, self.controls.offered)
         self.sizes = self.candidates.sizes
         self.names = [drive.name if len(drives) > 1 else "" for drive in drives]
-        self._grounds, self._tracks_read = fitted([open_ground(drive, study.folder) for drive in drives])
+        has_own_controller = any(isinstance(drive.controller.function, OwnFunction) for drive in drives)
+        self._calls_users_code = has_own_controller or bool(self.modules)
+        grounds = [open_ground(drive, study.folder) for drive in drives]
+        with recording_users_code(study.folder) if has_own_controller else nullcontext():
+            self._grounds, self._tracks_read = fitted(grounds)
         self.scenarios = [ground.scenario for ground in self._grounds]
         self.tracks = [ground.track for ground in self._grounds]
-        self.ideals = list(map(_DRIVE_IDEAL, self.scenarios, self.tracks, self.names))
+        self.ideals = list(map(self._stage(_DRIVE_IDEAL), self.scenarios, self.tracks, self.names))
 
         others = variations([ground.drive for ground in self._grounds])
         self._variations = [varied(ground, drive, study.folder) for drive, ground in zip(others, cycle(self._grounds))]
@@ -132,8 +141,8 @@ class DrivingStages:
         if self.candidates.is_policy:
             teachers = [self.controls.applied(school.scenario, design) for school in self._schools]
             unscaled = [teacher.with_controller(speed_scale=1.0) for teacher in teachers]
-            return _IMITATE(outputs, *course, unscaled, [school.track for school in self._schools])
-        return _TRAIN(self._trained_with(name, candidate), *course, self._training_tracks)[name]
+            return self._stage(_IMITATE)(outputs, *course, unscaled, [school.track for school in self._schools])
+        return self._stage(_TRAIN)(self._trained_with(name, candidate), *course, self._training_tracks)[name]
 
     def _trained_with(self, name: str, candidate: Candidate) -> dict[str, tuple[str, ...]]:
         """The networks that list one architecture among their sizes share a stage, and so its draw of scans. A module
@@ -162,19 +171,24 @@ class DrivingStages:
         runs = []
         for usual, track, vouched in zip(self.scenarios, self.tracks, self.ideals, strict=True):
             scenario = self.controls.applied(usual, design)
-            ideal = vouched["run"] if scenario == usual else _TRY_IDEAL(scenario, track)
-            runs.append(_DRIVE(scenario, track, ideal, networks, timings, seed, self._outputs))
+            ideal = vouched["run"] if scenario == usual else self._stage(_TRY_IDEAL)(scenario, track)
+            runs.append(self._stage(_DRIVE)(scenario, track, ideal, networks, timings, seed, self._outputs))
         return _COMBINE(runs)
 
     def drive_elsewhere(self, networks: Sequence[Call], timings: Any, seed: int, design: Design = _AS_SET) -> Call:
         """In variations of the study's scenarios, for choosing among the seeds' networks."""
         places = [(self.controls.applied(each.scenario, design), each.track) for each in self._variations]
-        runs = [_DRIVE_ELSEWHERE(*each, _TRY_IDEAL(*each), networks, timings, seed, self._outputs) for each in places]
+        runs = [
+            self._stage(_DRIVE_ELSEWHERE)(*each, self._stage(_TRY_IDEAL)(*each), networks, timings, seed, self._outputs)
+            for each in places
+        ]
         return _COMBINE_ELSEWHERE(runs)
 
     def drive_biased(self, bias: Sequence[float]) -> Call:
         each = zip(self.scenarios, self.tracks, self.ideals, strict=True)
-        return _COMBINE([_DRIVE_BIASED(scenario, track, ideal["run"], list(bias)) for scenario, track, ideal in each])
+        return _COMBINE(
+            [self._stage(_DRIVE_BIASED)(scenario, track, ideal["run"], list(bias)) for scenario, track, ideal in each]
+        )
 
     def network_files(self, design: Design, seed: int) -> dict[str, Call | bytes]:
         """A user's own trained network is written as it was given."""
@@ -192,6 +206,22 @@ class DrivingStages:
     def as_onnx(self, networks: Sequence[Call]) -> dict[str, Call]:
         return {f"{name}.onnx": _AS_ONNX(network) for name, network in zip(self.sizes, networks, strict=True)}
 
+    def ideal_paths(self, index: int, design: Design) -> Call:
+        """Of the design's own ideal car, in that scenario."""
+        scenario = self.controls.applied(self.scenarios[index], design)
+        if scenario == self.scenarios[index]:
+            return self.ideals[index]["paths"]
+        return self._stage(_IDEAL_PATHS)(scenario, self.tracks[index])
+
+    def _stage(self, stage: Stage) -> Stage:
+        """For one that may run the user's controller or module."""
+        return _recorded(stage) if self._calls_users_code else stage
+
     @property
     def _outputs(self) -> list[tuple[str, ...]]:
         return list(self.candidates.outputs.values())
+
+
+@cache
+def _recorded(stage: Stage) -> Stage:
+    return replace(stage, calls_users_code=True)

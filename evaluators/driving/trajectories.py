@@ -8,13 +8,11 @@ from dse.core.arrays import Floats
 from dse.core.drawing import BLUE, VERMILION, literal
 from dse.core.problem import Compute
 from dse.core.section import Section
-from dse.core.stages import Stage
 from dse.core.trial import Trial
 from dse.evaluators.closed_loop.summary import CONFIDENCE, crash_rate_bound
 from dse.evaluators.driving.stages import DrivingStages
 
 _MARGIN_M = 1.5
-_IDEAL_PATHS = Stage("dse.evaluators.closed_loop.ideal:ideal_paths")
 
 
 def trajectory_evidence(driving: DrivingStages, result: Findings, trial: Trial, compute: Compute) -> list[Section]:
@@ -31,10 +29,7 @@ def trajectory_evidence(driving: DrivingStages, result: Findings, trial: Trial, 
 def ideal_of(driving: DrivingStages, index: int, trial: Trial, compute: Compute) -> dict[str, Any]:
     """With the paths of the design's own ideal car, where the study searches the controller's settings."""
     ideal: dict[str, Any] = compute(driving.ideals[index])
-    scenario = driving.controls.applied(driving.scenarios[index], trial.design)
-    if scenario == driving.scenarios[index]:
-        return ideal
-    return ideal | {"paths": compute(_IDEAL_PATHS(scenario, driving.tracks[index]))}
+    return ideal | {"paths": compute(driving.ideal_paths(index, trial.design))}
 
 
 def _crash_rate(runs: Sequence[dict[str, Any]]) -> str:

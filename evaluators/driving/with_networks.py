@@ -66,7 +66,7 @@ def run_networks(
     starts = track.starts(scenario)
     driver = NetworkDriver(scenario, track, starts, networks, outputs, list(map(Timing.model_validate, timings)))
     seen = scenario.model_copy(update={"lidar": scenario.lidar.within(driver.reach_m)})
-    return run_loop(seen, track, starts, seed, driver.command, ideal_steps)
+    return run_loop(seen, track, starts, seed, driver.command)
 
 
 class NetworkDriver:

@@ -95,6 +95,7 @@ def test_python_numba_and_torch_controllers_drive_alike():
     [
         (lambda heading: -heading, "should return a pair"),
         (lambda heading: (heading[:2], 1), "2 values of steering, for 3 cars"),
+        (lambda heading, target_speed: (target_speed, -heading), "steering and then speed"),
         (lambda heading: (heading * np.nan, 1), "NaN or infinite"),
         (lambda heading: (1 if heading > 0 else 0, 1), "arrays with a value for each car"),
     ],
@@ -132,6 +133,16 @@ def test_laps_are_timed_and_counted():
     everyone = judge(scenario, Track(**ring()), Run(poses, clear), poses)
     assert everyone["laps_completed"] == (2 + 2 + 1 + 0) / 8
     assert isinstance(everyone["lap_time_s"], Unproven)
+
+
+def test_what_a_car_does_after_its_finish_does_not_count():
+    def reckless_after_a_lap(distance, heading, state, speed, step_s):
+        state[:, 0] += speed * step_s
+        return np.where(state[:, 0] > 35, -0.4, 1 - distance - heading), np.array([4.0, 4.0, 1.0])
+
+    run = run_with_truth(with_own(reckless_after_a_lap, laps=1, duration_s=60), Track(**ring()))
+    assert len(run.poses) > 3000
+    assert not run.crashed.any()
 
 
 def test_the_speed_falls_in_time_for_a_bend():

@@ -80,6 +80,19 @@ def test_an_edited_controller_is_driven_again():
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("reading", ["GAIN = read()\ngain = lambda: GAIN", "gain = cache(read)", "gain = read"])
+def test_a_file_that_the_controller_reads_counts(reading):
+    lines = ["from functools import cache", "read = lambda: float(open(__file__[:-2] + 'txt').read())", reading]
+    write("stack.py", "\n".join([*lines, "control = lambda distance, heading: (gain() * (1 - distance) - heading, 1)"]))
+    study = study_of({"distance": ["a"], "heading": ["a"]}, controller={"function": "stack.py:control"})
+    found = []
+    for gain in ("0.5", "1.5"):
+        write("stack.txt", gain)
+        found.append(dse.run(study, gain, workers=0).trials[0].metrics["cross_track_m"])
+    assert found[0] != found[1]
+
+
+@pytest.mark.slow
 def test_a_policy_learns_to_lap_and_too_much_speed_is_infeasible():
     settings = {"training": {"steps": 1500}, "vehicle": {"model": "dynamic"}, "controller": {"speed_m_s": 3.0}}
     study = study_of({"policy": ["a"], "speed_scale": [0.5, 1.0, 5.0]}, "lap_time_s", **settings)
