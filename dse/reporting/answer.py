@@ -99,7 +99,7 @@ def _why_none(result: Findings, rule: Pick, limited: Sequence[str]) -> tuple[str
         return nothing_feasible(result), []
     names = list(dict.fromkeys([*result.objectives, *limited]))
     nearest = trial_grid(result, misses, names, states=True)
-    return nothing_feasible(result), [Grid(nearest.columns, nearest.rows, "The nearest misses")]
+    return nothing_feasible(result), [replace(nearest, caption="The nearest misses")]
 
 
 def _why(result: Findings, rule: Pick, front: int) -> str:

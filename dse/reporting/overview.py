@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, get_args
 
 from dse.analysis.findings import Findings
@@ -103,7 +104,7 @@ def unproven_section(result: Findings, rule: Pick) -> Section | None:
     names = list(dict.fromkeys([*result.objectives, *result.limits, *rule.limits]))
     grid = trial_grid(result, contenders[:_MOST_UNPROVEN], names)
     paragraphs = list(filter(None, [text, _more_samples(result, best, name), result.metrics[name].if_unproven]))
-    return Section("Unproven", paragraphs, [Grid(grid.columns, grid.rows, "The most promising of the unproven")])
+    return Section("Unproven", paragraphs, [replace(grid, caption="The most promising of the unproven")])
 
 
 def _more_samples(result: Findings, trial: Trial, name: str) -> str:

@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 from dse.core.arrays import Floats
 from dse.core.errors import InputError
 from dse.evaluators.closed_loop.scenario import Controller
-from dse.evaluators.closed_loop.track import Track
+from dse.evaluators.closed_loop.track import Track, arc_lengths
 
 _BEND_M = 1.5  # the length over which curvature is taken
 _FINE_M = 0.05
@@ -36,7 +36,7 @@ def with_race_line(fields: dict[str, Any], line: Floats, name: str) -> dict[str,
 
 
 def _finely(line: Floats) -> Floats:
-    arc_m = np.concatenate([[0], np.linalg.norm(np.diff(line[:, :2], axis=0), axis=1).cumsum()])
+    arc_m = arc_lengths(line[:, :2])
     places = np.linspace(0, arc_m[-1], min(int(arc_m[-1] / _FINE_M), 1_000_000) + 2)
     return np.column_stack([np.interp(places, arc_m, column) for column in line.T])
 

@@ -31,7 +31,7 @@ def count(
     image = toolchain.link(kernel.bare_sources(), level)
     emulator = Emulator(image, processor.instruction_set)
     _check_bits(emulator, kernel, expected)
-    write_case(emulator, kernel, expected["inputs"], 0)
+    _write_case(emulator, kernel, expected["inputs"], 0)
     trace = emulator.trace()
     bound = bound_of(image, trace, processor)
 
@@ -46,7 +46,7 @@ def count(
     return {**metrics, "cycles": bound.cycles, "wcet_ms": wcet_ms, "evidence": {"cycles": bound.by_function}}
 
 
-def write_case(emulator: Emulator, kernel: Kernel, inputs: Sequence[Any], case: int) -> None:
+def _write_case(emulator: Emulator, kernel: Kernel, inputs: Sequence[Any], case: int) -> None:
     names, _ = kernel.port_names
     for name, cases in zip(names, inputs, strict=True):
         emulator.write(name, in_byte_order(cases[case], big_endian=False))
@@ -57,7 +57,7 @@ def _check_bits(emulator: Emulator, kernel: Kernel, expected: Expected) -> None:
     outputs = [cases[:CHECKED_CASES] for cases in expected["outputs"]]
     found = b""
     for case in range(CHECKED_CASES):
-        write_case(emulator, kernel, expected["inputs"], case)
+        _write_case(emulator, kernel, expected["inputs"], case)
         emulator.call()
         found += b"".join(emulator.read(name, cases[0].nbytes) for name, cases in zip(names, outputs, strict=True))
     require_same_bits(np.frombuffer(found, np.uint8).reshape(CHECKED_CASES, -1), outputs, big_endian=False)

@@ -70,20 +70,18 @@ class Student:
         self._centres, self._spreads = np.zeros(len(rows), np.float32), np.ones(len(rows), np.float32)
         trainable, beams = course.trainable, course.lidar.beams
         if len(rows) > 1 or outputs[0] not in COMPONENTS or not isinstance(trainable, Architecture):
-            self._centres, self._spreads = (
-                own.mean(axis=1),
-                own.std(axis=1).clip(min=_LEAST_SPREAD),
-            )  # so all count alike
+            self._centres = own.mean(axis=1)
+            self._spreads = own.std(axis=1).clip(min=_LEAST_SPREAD)  # so that all outputs count alike
+        rng = np.random.default_rng([_WEIGHT_STREAM, rows[0], course.seed])
         self._trainer: Any
         if isinstance(trainable, Architecture):
             shapes = trainable.shapes(beams, len(rows))
-            rng = np.random.default_rng([_WEIGHT_STREAM, rows[0], course.seed])
             start = initial_weights(rng, shapes, (own.mean(axis=1) - self._centres) / self._spreads)
             self._trainer = _trainer_for(course)(shapes, start, course.training)
         else:
             from dse.evaluators.perception.own_modules import ModuleTrainer
 
-            seed = int(np.random.default_rng([_WEIGHT_STREAM, rows[0], course.seed]).integers(2**63))
+            seed = int(rng.integers(2**63))
             self._trainer = ModuleTrainer(trainable, beams, len(rows), course.training, seed)
 
     def learn(self, batches: Batches) -> None:

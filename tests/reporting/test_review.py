@@ -180,7 +180,7 @@ def test_markdown_has_figures_and_keeps_text(hostile):
 @given(st.text("a1_ *#-+=.)[]()!<>&`\\|~大", min_size=1))
 def test_escaped_text_is_never_markup(text):
     tokens = MarkdownIt().enable(["table", "strikethrough"]).parse(escaped(text))
-    assert [token.type for token in tokens] == ["paragraph_open", "inline", "paragraph_close"] * bool(text.strip())
+    assert [token.type for token in tokens] == (["paragraph_open", "inline", "paragraph_close"] if text.strip() else [])
     assert all([(c.type, c.content) for c in t.children] == [("text", " ".join(text.split()))] for t in tokens[1:2])
 
 

@@ -100,7 +100,7 @@ def test_the_gate_sees_a_rare_rise_in_a_worst_case():
     bad = dse.Study(table="-", objectives={"y": "min"}).search.seeds[0]
     for name, spike in (("old", 0), ("new", 90)):
         study = dse.Study(
-            evaluator=lambda design, seed, spike: {"y": 10 + quality(seed) + spike * (seed == bad)},
+            evaluator=lambda design, seed, spike: {"y": 10 + quality(seed) + (spike if seed == bad else 0)},
             parameters={"x": [1]},
             objectives={"y": "min"},
             metrics={"y": {"combine": "max"}},

@@ -35,7 +35,7 @@ def test_an_interrupted_run_loses_and_repeats_nothing():
 
 def test_a_limit_must_hold_in_every_replicate():
     def evaluate(design, seed):
-        return {"f": 0, "g": design["x"] * (seed == seeds[1])}
+        return {"f": 0, "g": design["x"] if seed == seeds[1] else 0}
 
     keys = {"limits": {"g": {"max": 1}}, "search": {"replicates": 3}}
     seeds = dse.check(staged_study(bowl, GRID, {"f": "min"}, **keys))["seeds"]
